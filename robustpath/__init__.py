@@ -1,0 +1,17 @@
+"""Adversarial robustness and purification for H&E tile classifiers."""
+
+from importlib import import_module
+from typing import Any
+
+__all__ = ["load_classifier", "load_purifier"]
+
+# Imported on first use, so that checking parameters never waits for torch.
+_HOMES = {"load_classifier": "classifiers.storage", "load_purifier": "defences.storage"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"robustpath.{_HOMES[name]}"), name)
+    if name in ("classifiers", "losses"):
+        return import_module(f"robustpath.{name}")
+    raise AttributeError(f"module 'robustpath' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""`params.yaml` as frozen, typed sections. Nothing here imports torch."""

@@ -1,0 +1,133 @@
+"""An entry under `classifiers`."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from robustpath.config.base import (
+    Count,
+    KeyedError,
+    Number,
+    Options,
+    PixelDistance,
+    PositiveCount,
+    PositiveNumber,
+    Section,
+    Share,
+    TileSize,
+)
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+# Architectures of our own, and the module under robustpath.classifiers that holds each. The rest are timm's.
+FAMILIES = {"wasa_small": "wasa", "wasa_tiny": "wasa", "dct": "dct", "dct_tiny": "dct", "histogram": "histogram"}
+
+
+class Augment(Section):
+    flips: bool = True
+    """Random flips and quarter turns."""
+    stain: Share = 0.15
+    """Strength of the jitter in haematoxylin and eosin amounts; 0 is off."""
+    colour: Share = 0.0
+    """Strength of brightness, contrast and saturation jitter; a quarter of it for hue."""
+    rotation: Number = 0.0
+    """Largest random rotation in degrees."""
+    affine: Share = 0.0
+    """Largest random shift and change of scale, as a share of the tile."""
+    crop: Share = 0.0
+    """Reflect-pad by this share of the tile, then crop at random. Leave at 0 for PCam."""
+    erase: Share = 0.0
+    """Chance of erasing a random rectangle."""
+
+
+class AdversarialTraining(Section):
+    eps: PixelDistance = 4 / 255
+    """L-inf budget of the training attack."""
+    steps: PositiveCount = 3
+    """PGD steps for each batch. One step tends to collapse."""
+    ramp_epochs: Number = 1
+    """Epochs over which the budget grows from 0."""
+
+
+class Classifier(Section):
+    arch: str | None = None
+    """`wasa_small`, `wasa_tiny`, `dct`, `dct_tiny`, `histogram`, or a timm name such as `resnet50.a1_in1k`."""
+    options: Options = {}
+    """Arguments of the architecture, such as WaSA-Net's `levels`, `keep_ratio` and `priors`."""
+    pretrained: bool = False
+    """Start from timm's pretrained weights (a download)."""
+    input_size: TileSize | None = None
+    """Resize tiles to this inside the model. Budgets still apply to the stored tile."""
+    mean: tuple[Number, Number, Number] | None = None
+    """Channel means subtracted inside the model. Empty means the architecture's own, else ImageNet's."""
+    std: tuple[PositiveNumber, PositiveNumber, PositiveNumber] | None = None
+    """Channel deviations divided by inside the model."""
+
+    checkpoint: str | None = None
+    """Your weights for `arch` or `factory` (safetensors or a state dict), or a robustpath classifier folder."""
+    huggingface: str | None = None
+    """Your Hugging Face image classifier: a hub id or a folder."""
+    factory: str | None = None
+    """Your Python function that returns a module, as `file.py:function`."""
+    classes: tuple[str, ...] | None = None
+    """Class names in the order of your model's outputs."""
+
+    epochs: PositiveCount = 10
+    """Passes over the training tiles. The best one by validation accuracy is kept."""
+    batch_size: PositiveCount = 64
+    """Tiles in a step, over all processes."""
+    optimizer: Literal["adamw", "adam"] = "adamw"
+    """`adamw` or `adam`."""
+    lr: PositiveNumber = 1e-3
+    """Peak learning rate."""
+    weight_decay: Number = 0.05
+    """Weight decay, on everything but biases, norms and embeddings."""
+    warmup_epochs: Number = 1
+    """Epochs of linear warm-up."""
+    schedule: Literal["cosine", "constant"] = "cosine"
+    """`cosine` or `constant` after the warm-up."""
+    clip: Number = 1.0
+    """Largest gradient norm; 0 is off."""
+    label_smoothing: Share = 0.1
+    """Label smoothing."""
+    mixup: Number = 0.0
+    """Mixup's alpha; 0 is off."""
+    cutmix: Number = 0.0
+    """CutMix's alpha; 0 is off."""
+    mix_chance: Share = 0.5
+    """Chance that a batch gets Mixup or CutMix."""
+    ema: Share = 0.0
+    """Decay of a moving average of the weights, warmed up; 0 is off."""
+    patience: Count = 0
+    """Stop after this many epochs without a better validation accuracy; 0 never stops early."""
+    augment: Augment = Augment()
+    """Augmentation."""
+    adversarial: AdversarialTraining | None = None
+    """PGD adversarial training. The best epoch is then chosen by accuracy under that attack too."""
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether this is the user's own model, which is evaluated and never trained."""
+        return any((self.checkpoint, self.huggingface, self.factory))
+
+    @model_validator(mode="after")
+    def _names_one_model(self) -> Self:
+        given = [key for key in ("arch", "huggingface", "factory") if getattr(self, key)]
+        if len(given) > 1:
+            raise KeyedError(given[1], f"give either {given[0]} or {given[1]}, not both")
+        if not given and not self.checkpoint:
+            raise KeyedError("arch", "name an architecture, such as resnet50, wasa_tiny or dct_tiny")
+        if self.huggingface and self.checkpoint:
+            raise KeyedError("checkpoint", "a Hugging Face model brings its own weights; remove this key")
+        if self.factory and ":" not in self.factory:
+            raise KeyedError("factory", "write it as file.py:function")
+        if self.pretrained and (self.is_imported or self.arch in FAMILIES):
+            raise KeyedError("pretrained", "only a timm architecture trained here can start from it; set it to false")
+        if self.is_imported and self.adversarial:
+            raise KeyedError("adversarial", "your own model is evaluated, not trained; remove this key")
+        if self.classes and not self.is_imported:
+            raise KeyedError("classes", "a model trained here takes its classes from the data; remove this key")
+        if (self.factory or (self.arch and self.checkpoint)) and not self.classes:
+            raise KeyedError("classes", "list the class names in the order of your model's outputs")
+        return self

@@ -1,0 +1,58 @@
+"""The `data` section."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from robustpath.config.base import Count, KeyedError, PositiveCount, Section, Share, TileSize
+
+PATHMNIST_SIZES = (28, 64, 128, 224)
+
+
+class Data(Section):
+    source: Literal["phantom", "pathmnist", "kather2016", "pcam", "breakhis", "folder", "manifest"] = "phantom"
+    """Where the tiles come from. `phantom` is synthetic."""
+    root: str | None = None
+    """Your folder or manifest, or a copy of a public data set on disk. Empty means download."""
+    size: TileSize = 32
+    """Side of the stored tiles in pixels, 16 to 1024. PathMNIST comes in 28, 64, 128 and 224."""
+    group_pattern: str | None = None
+    """`folder`: a regular expression whose first group reads the patient or slide from a file name."""
+    val_share: Share = 0.15
+    """Share of the tiles for validation, where robustpath makes the split."""
+    test_share: Share = 0.15
+    """Share of the tiles for testing, where robustpath makes the split."""
+    task: Literal["binary", "subtype"] = "binary"
+    """`breakhis`: benign against malignant, or the eight subtypes."""
+    magnification: Literal[40, 100, 200, 400, "all"] = "all"
+    """`breakhis`: 40, 100, 200, 400 or `all`."""
+    slides: Count = 40
+    """`phantom`: slides to render, each with its own staining; at least 3."""
+    tiles_per_slide: PositiveCount = 72
+    """`phantom`: tiles on each slide, spread evenly over the nine classes; at least 9."""
+
+    @model_validator(mode="after")
+    def _fits_source(self) -> Self:
+        if self.source in ("folder", "manifest") and not self.root:
+            raise KeyedError("root", f"set it to the path of your {self.source}")
+        if self.source == "phantom" and self.root:
+            raise KeyedError("root", "the phantom reads no files; change data.source, or leave data.root empty")
+        if self.source == "phantom" and self.slides < 3:
+            raise KeyedError("slides", "three splits need at least 3 slides")
+        if self.source == "phantom" and self.tiles_per_slide < 9:
+            raise KeyedError("tiles_per_slide", "nine classes need at least 9 tiles on a slide")
+        if self.source == "pathmnist" and self.size not in PATHMNIST_SIZES:
+            raise KeyedError("size", f"PathMNIST has no {self.size} px tiles; choose from {PATHMNIST_SIZES}")
+        if not (self.val_share > 0 and self.test_share > 0 and self.val_share + self.test_share < 1):
+            raise KeyedError("test_share", "val_share and test_share must be above 0 and add up to less than 1")
+        if self.group_pattern is not None:
+            if self.source != "folder":
+                raise KeyedError("group_pattern", "it applies to data.source: folder only; remove it")
+            try:
+                groups = re.compile(self.group_pattern).groups
+            except re.error as error:
+                raise KeyedError("group_pattern", f"not a regular expression ({error})") from None
+            if not groups:
+                raise KeyedError("group_pattern", "put round brackets around the part that names the patient or slide")
+        return self

@@ -1,0 +1,121 @@
+"""The whole of `params.yaml`, and the rules that span its sections."""
+
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from robustpath.config.attack import Adaptive, Attack
+from robustpath.config.base import NONE, Count, KeyedError, Name, Section
+from robustpath.config.classifier import Classifier
+from robustpath.config.data import Data
+from robustpath.config.defence import Defence, Hardened
+from robustpath.config.overlay import merged
+from robustpath.config.purifier import Autoencoder, Backbone, Distill, Purifier, Teacher
+from robustpath.config.run import Evaluation, Report, Runtime
+
+
+class Params(Section):
+    seed: Count
+    """Seeds the phantom, the splits, training, the attacked subsets and all noise."""
+    data: Data
+    classifiers: dict[Name, Classifier]
+    backbone: Backbone
+    autoencoder: Autoencoder
+    teacher: Teacher
+    distill: Distill
+    purifiers: dict[Name, Purifier]
+    defences: dict[Name, Defence]
+    hardened: dict[Name, Hardened]
+    attacks: dict[Name, Attack]
+    adaptive: dict[Name, Adaptive]
+    evaluation: Evaluation
+    report: Report = Report()
+    runtime: Runtime = Runtime()
+
+    @property
+    def defence_names(self) -> list[str]:
+        return [*self.purifiers, *self.hardened, *self.defences]
+
+    @property
+    def needs_teacher(self) -> bool:
+        return bool(self.purifiers) or any(defence.needs_teacher for defence in self.defences.values())
+
+    @property
+    def attackable(self) -> list[str]:
+        """A histogram is a clean-accuracy baseline: it has no gradient, so attacks would flatter it."""
+        return [name for name, entry in self.classifiers.items() if entry.arch != "histogram"]
+
+    def attacks_on(self, classifier: str) -> list[str]:
+        return [name for name, entry in self.attacks.items() if classifier in (entry.classifiers or self.attackable)]
+
+    def is_joint(self, defence: str) -> bool:
+        return defence in self.hardened and self.hardened[defence].joint
+
+    def classifiers_behind(self, defence: str) -> list[str]:
+        return [self.hardened[defence].classifier] if self.is_joint(defence) else self.attackable
+
+    @model_validator(mode="before")
+    @classmethod
+    def _purifiers_inherit_distill(cls, raw: Any) -> Any:
+        if not (isinstance(raw, dict) and all(isinstance(raw.get(key), dict) for key in ("distill", "purifiers"))):
+            return raw
+        purifiers = {
+            name: merged(raw["distill"], entry) if isinstance(entry, dict) else entry
+            for name, entry in raw["purifiers"].items()
+        }
+        return {**raw, "purifiers": purifiers}
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        if not self.classifiers:
+            raise KeyedError("classifiers", "list at least one classifier")
+        # Names become folders, which some file systems compare without case.
+        for sections in (["classifiers"], ["purifiers", "defences", "hardened"], ["attacks"], ["adaptive"]):
+            seen: dict[str, str] = {}
+            for section in sections:
+                for name in getattr(self, section):
+                    if name.lower() in seen:
+                        raise KeyedError(f"{section}.{name}", f"{seen[name.lower()]} has this name too; rename one")
+                    seen[name.lower()] = f"{section}.{name}"
+        pairs = [f"{classifier}-{attack}" for classifier in self.classifiers for attack in self.attacks]
+        for pair in pairs:
+            if pairs.count(pair) > 1:
+                raise KeyedError("attacks", f"two stages would be called attack@{pair}; take the '-' out of a name")
+        return self
+
+    @model_validator(mode="after")
+    def _references_exist(self) -> Self:
+        for section in ("purifiers", "hardened", "adaptive"):
+            for name, entry in getattr(self, section).items():
+                _require(f"{section}.{name}.classifier", entry.classifier, self.attackable)
+        for name, attack in self.attacks.items():
+            for classifier in attack.classifiers or ():
+                _require(f"attacks.{name}.classifiers", classifier, self.attackable)
+        for name, hardened in self.hardened.items():
+            _require(f"hardened.{name}.purifier", hardened.purifier, list(self.purifiers))
+        for name, pair in self.adaptive.items():
+            _require(f"adaptive.{name}.defence", pair.defence, [*self.defence_names, NONE])
+            _require(f"adaptive.{name}.classifier", pair.classifier, self.classifiers_behind(pair.defence))
+        return self
+
+    @model_validator(mode="after")
+    def _fits_backbone(self) -> Self:
+        compact = self.backbone.kind == "compact"
+        if compact and self.teacher.lora:
+            raise KeyedError("teacher.lora", "a compact teacher trains from scratch; remove this key")
+        highest = {f"purifiers.{name}.max_timestep": entry.max_timestep for name, entry in self.purifiers.items()}
+        for name, defence in self.defences.items():
+            if defence.kind in ("teacher", "diffpure"):
+                highest[f"defences.{name}.timestep"] = defence.timestep
+        for key, timestep in highest.items():
+            if compact and timestep > self.teacher.max_timestep:
+                raise KeyedError(key, f"the teacher trains up to {self.teacher.max_timestep}; lower this or raise that")
+        for name, purifier in self.purifiers.items():
+            if compact and purifier.edges:
+                raise KeyedError(f"purifiers.{name}.edges", "a ControlNet needs backbone.kind: stable-diffusion")
+        return self
+
+
+def _require(key: str, name: str, choices: list[str]) -> None:
+    if name not in choices:
+        raise KeyedError(key, f"'{name}' cannot be used here; choose from: {', '.join(choices) or 'nothing is listed'}")

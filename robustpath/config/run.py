@@ -1,0 +1,34 @@
+"""The `evaluation`, `report` and `runtime` sections."""
+
+from typing import Literal
+
+from robustpath.config.base import Count, PositiveCount, Section, TileCount
+
+
+class Evaluation(Section):
+    split: Literal["test", "val"] = "test"
+    """The split to attack and score. Choose settings on `val`."""
+    tiles: TileCount = None
+    """How many of its tiles to score, or `all`. Attacked tiles are among them."""
+    draws: PositiveCount = 5
+    """Fresh noise draws on which a random defence is scored."""
+    chunk: PositiveCount = 64
+    """Tiles handled at a time. Each chunk has its own seed, and is the unit that resumes."""
+
+
+class Report(Section):
+    title: str = "Robustness report"
+    """The report's heading."""
+    gallery_tiles: Count = 6
+    """Tiles in the gallery; 0 keeps all tissue out of the report."""
+
+
+class Runtime(Section):
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """`auto` takes CUDA, then MPS, then the CPU."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """For training and for attacks' gradients. `auto` takes `bfloat16` where the hardware has it."""
+    processes: PositiveCount = 1
+    """Processes on this machine, one for each GPU. Changing it makes no stage stale."""
+    torchrun: tuple[str, ...] = ()
+    """Rendezvous arguments for torchrun, to use several machines."""

@@ -1,0 +1,1 @@
+"""Accuracy with intervals, fidelity and sanity checks."""
