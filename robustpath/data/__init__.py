@@ -1,0 +1,1 @@
+"""Tile sources, splits and the tile store."""
