@@ -1,0 +1,100 @@
+"""The wrapper that makes any network a module from tiles in [0, 1] to logits."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from robustpath.config.classifier import FAMILIES, IMAGENET_MEAN, IMAGENET_STD
+from robustpath.errors import UserError
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that is needed, beside the weights, to build a classifier again."""
+
+    arch: str
+    classes: list[str]
+    size: int
+    input_size: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+class TileClassifier(nn.Module):
+    """Resizing and normalising happen in here, so that an attack's budget always means pixels."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, net: nn.Module, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.net: Any = net
+        self.blueprint = blueprint
+        self.register_buffer("mean", torch.tensor(blueprint.mean).view(1, 3, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(blueprint.std).view(1, 3, 1, 1), persistent=False)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.blueprint.classes
+
+    def prepare(self, tiles: Tensor) -> Tensor:
+        side = self.blueprint.input_size
+        if tiles.shape[-2:] != (side, side):
+            tiles = functional.interpolate(tiles.float(), (side, side), mode="bilinear", antialias=True)
+        return ((tiles - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
+    def forward(self, tiles: Tensor) -> Tensor:
+        return self.net(self.prepare(tiles))
+
+    def features(self, tiles: Tensor) -> Tensor:
+        """The pooled vector that the last layer reads."""
+        return self.net.forward_head(self.net.forward_features(self.prepare(tiles)), pre_logits=True)
+
+
+def build_net(arch: str, num_classes: int, size: int, options: dict[str, Any], pretrained: bool = False) -> nn.Module:
+    if arch in FAMILIES:
+        # By name, so that a stage depends only on the architectures that it uses.
+        return import_module(f"robustpath.classifiers.{FAMILIES[arch]}").build(arch, num_classes, size, **options)
+    import timm
+
+    if not timm.is_model(arch):
+        raise UserError(f"no architecture is called '{arch}'; use {', '.join(FAMILIES)} or a timm name like resnet50")
+    defaults = timm.get_pretrained_cfg(arch)
+    if defaults and defaults.fixed_input_size:
+        options = {"img_size": size, **options}
+    try:
+        return timm.create_model(arch, pretrained=pretrained, num_classes=num_classes, **options)
+    except TypeError as error:
+        raise UserError(f"{arch} does not take these options ({error}); remove or rename them") from None
+
+
+def create(
+    arch: str,
+    num_classes: int,
+    size: int,
+    *,
+    classes: list[str] | None = None,
+    input_size: int | None = None,
+    mean: tuple[float, ...] | None = None,
+    std: tuple[float, ...] | None = None,
+    pretrained: bool = False,
+    **options: Any,
+) -> TileClassifier:
+    """An untrained classifier for tiles of side `size`. `options` go to the architecture."""
+    net = build_net(arch, num_classes, input_size or size, options, pretrained)
+    own = {"mean": (0.0,) * 3, "std": (1.0,) * 3} if arch == "histogram" else getattr(net, "pretrained_cfg", {})
+    blueprint = Blueprint(
+        arch=arch,
+        classes=classes or [str(number) for number in range(num_classes)],
+        size=size,
+        input_size=input_size or size,
+        mean=tuple(mean or own.get("mean", IMAGENET_MEAN)),
+        std=tuple(std or own.get("std", IMAGENET_STD)),
+        options=options,
+    )
+    return TileClassifier(net, blueprint)

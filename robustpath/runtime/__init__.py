@@ -1,0 +1,1 @@
+"""Devices and precision, seeds, and work that resumes."""
