@@ -1,0 +1,151 @@
+"""The one place that finds and reads users' images."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePath
+from typing import IO
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from robustpath.errors import UserError
+
+MAX_IMAGE_SIDE = 8192  # limits apply to the area, so a longer and narrower image passes
+MAX_TILE_SIDE = 4096
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".jp2", ".ppm", ".pgm"}
+_SLIDE_SUFFIXES = {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".vsi", ".bif", ".czi", ".isyntax", ".qptiff"}
+_UNREADABLE_SUFFIXES = {".avif", ".dcm", ".heic", ".heif", ".jxl", ".lif", ".nd2", ".psd"}
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
+_SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
+
+
+def is_system_name(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def is_image_member(name: str) -> bool:
+    """Whether a name inside an archive is an image, and not a copy that the system keeps beside one."""
+    path = PurePath(name)
+    return path.suffix.lower() in IMAGE_SUFFIXES and not any(map(is_system_name, path.parts))
+
+
+def find_files(folder: Path) -> list[Path]:
+    """Every file below `folder` but the system's own, sorted."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder; name the folder that holds the images")
+    try:
+        return sorted(_walk(folder), key=lambda path: path.parts)
+    except PermissionError as error:
+        raise UserError(f"{error.filename} cannot be opened; give yourself permission to read it") from None
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    with os.scandir(folder) as listing:
+        children = [child for child in listing if not is_system_name(child.name)]
+    for child in children:
+        path = folder / child.name
+        if child.is_file():
+            yield path
+        elif child.is_dir(follow_symlinks=False):
+            yield from _walk(path)
+        elif child.is_dir():
+            raise UserError(
+                f"{path} is a link to a folder, and new files behind it would go unnoticed; "
+                "make it a real folder, which may hold links to files"
+            )
+        elif child.is_symlink():
+            raise UserError(f"{path} is a link to a file that does not exist; mend or remove it")
+
+
+def find_images(folder: Path) -> list[Path]:
+    """Every image below `folder`, sorted. One in a format that cannot be read is an error."""
+    return only_images(find_files(folder))
+
+
+def only_images(files: Iterable[Path]) -> list[Path]:
+    images = []
+    for path in files:
+        check_format(path)
+        if path.suffix.lower() in IMAGE_SUFFIXES or _starts_like_an_image(path):
+            images.append(path)
+    return images
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() in _SLIDE_SUFFIXES:
+        raise UserError(f"{path} is a whole-slide image; cut it into tiles first, and keep the slide elsewhere")
+    if path.suffix.lower() in _UNREADABLE_SUFFIXES:
+        raise UserError(f"{path} is in a format that robustpath does not read; save it as PNG, TIFF or JPEG")
+
+
+def _starts_like_an_image(path: Path) -> bool:
+    with _open(path) as file:
+        return file.read(4).startswith(_SIGNATURES)
+
+
+def _open(path: Path) -> IO[bytes]:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise UserError(f"{path} cannot be opened ({error.strerror}); mend or remove it") from None
+
+
+def read_rgb(path: Path, max_side: int = MAX_IMAGE_SIDE) -> np.ndarray:
+    """uint8 (height, width, 3), at the image's own size."""
+    with _open(path) as file:
+        return decode_rgb(file, str(path), max_side)
+
+
+def decode_rgb(file: IO[bytes], name: str, max_side: int = MAX_IMAGE_SIDE) -> np.ndarray:
+    too_large = f"{name} is larger than the limit of {max_side} x {max_side} pixels; cut it into tiles first"
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(file, formats=_FORMATS) as image,
+        ):
+            if image.width * image.height > max_side**2:
+                raise UserError(too_large)
+            _refuse_stack(image, name)
+            return _as_rgb(image, name)
+    except UserError:
+        raise
+    except Image.DecompressionBombError:
+        raise UserError(too_large) from None
+    except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:  # Pillow raises each on damaged files
+        cause = "not a PNG, JPEG or TIFF that can be decoded" if type(error) is Image.UnidentifiedImageError else error
+        raise UserError(f"{name} is a broken image ({cause}); replace or remove it") from None
+
+
+def _refuse_stack(image: Image.Image, name: str) -> None:
+    """A smaller second page is a thumbnail. One of the same size is data that would be lost."""
+    if getattr(image, "is_animated", False):
+        size = image.size
+        image.seek(1)
+        if image.size == size:
+            raise UserError(f"{name} has several pages or frames; save each as an RGB image of its own")
+        image.seek(0)
+
+
+def _as_rgb(image: Image.Image, name: str) -> np.ndarray:
+    if image.mode in ("I", "F"):
+        raise UserError(f"{name} has 32-bit or signed pixels, whose white level is unknown; save it with 8 or 16 bits")
+    sixteen_bit = ";16" in str(getattr(image, "tile", ""))  # for colour, only the decoder's raw mode tells
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip; it keeps the high byte of colour images
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:  # slide readers leave unscanned glass transparent
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    if sixteen_bit and pixels.max() < 16:
+        raise UserError(f"{name} has 16 bits but uses at most 12, so it reads as black; save it with 8 bits")
+    return pixels
+
+
+def to_tile(array: np.ndarray, size: int) -> np.ndarray:
+    """The whole image at size x size, with nothing cropped."""
+    if array.shape[:2] == (size, size):
+        return array
+    return np.array(Image.fromarray(array).resize((size, size), Image.Resampling.BICUBIC))

@@ -1,0 +1,84 @@
+"""Writing the tile store, one tile in memory at a time."""
+
+import csv
+import errno
+import hashlib
+import io
+import json
+import shutil
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from robustpath.config.data import Data
+from robustpath.data.collection import Collection, Entry, some
+from robustpath.data.images import to_tile
+from robustpath.data.splits import settle_splits
+from robustpath.data.store import ABOUT_FILE, FORMAT_VERSION, INDEX_FILE, TILES_FILE, About
+from robustpath.runtime.files import replacing, write_description
+
+
+def write_store(collection: Collection, config: Data, seed: int, out: Path) -> None:
+    """No file takes its place until all three are written."""
+    with (
+        replacing(out / ABOUT_FILE) as about_path,
+        replacing(out / INDEX_FILE) as index_path,
+        replacing(out / TILES_FILE) as tiles_path,
+    ):
+        hashes, shapes = _write_tiles(collection, config.size, tiles_path)
+        entries, split_notes = settle_splits(collection, hashes, config, seed)
+        index = _as_csv(entries)
+        index_path.write_bytes(index)
+        about = About(
+            source=config.source,
+            size=config.size,
+            classes=collection.classes,
+            digest=hashlib.sha256(b"".join([*hashes, index, json.dumps(collection.classes).encode()])).hexdigest(),
+            notes=[*collection.notes, *_resize_notes(shapes, config.size), *split_notes],
+            **asdict(collection.credit),
+        )
+        write_description(about_path, FORMAT_VERSION, asdict(about))
+
+
+def _write_tiles(collection: Collection, size: int, path: Path) -> tuple[list[bytes], Counter[tuple[int, ...]]]:
+    """Plain writes, because a writable memory map meets a full disk with SIGBUS."""
+    count, tile_bytes = len(collection.entries), size * size * 3
+    _check_room(path.parent, count * tile_bytes)
+    hashes = [b""] * count
+    shapes: Counter[tuple[int, ...]] = Counter()
+    with path.open("wb") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (count, size, size, 3)}
+        np.lib.format.write_array_header_1_0(file, header)
+        start = file.tell()
+        for row, image in tqdm(collection.pixels, desc="fetch", total=count, unit="tile", mininterval=1):
+            pixels = to_tile(image, size).tobytes()
+            file.seek(start + row * tile_bytes)
+            file.write(pixels)
+            hashes[row] = hashlib.sha256(pixels).digest()
+            shapes[image.shape[:2]] += 1
+    if not all(hashes):
+        raise RuntimeError(f"the source gave no pixels for {collection.entries[hashes.index(b'')].id}")
+    return hashes, shapes
+
+
+def _check_room(folder: Path, needed_bytes: int) -> None:
+    if needed_bytes > (free_bytes := shutil.disk_usage(folder).free):
+        cause = f"the tiles need {needed_bytes / 1e9:,.2f} GB and the disk has {free_bytes / 1e9:,.2f} GB free"
+        raise OSError(errno.ENOSPC, cause, str(folder))
+
+
+def _as_csv(entries: list[Entry]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([Entry._fields, *entries])
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _resize_notes(shapes: Counter[tuple[int, ...]], size: int) -> list[str]:
+    resized = {shape: count for shape, count in sorted(shapes.items()) if shape != (size, size)}
+    if not resized:
+        return []
+    sizes = [f"{width} x {height}" for (height, width), _ in Counter(resized).most_common()]
+    return [f"{sum(resized.values()):,} of {shapes.total():,} images were resized to {size} px, from {some(sizes)}."]
