@@ -1,0 +1,1 @@
+"""Attacks on tiles in [0, 1], and the budgets that bound them."""

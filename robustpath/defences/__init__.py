@@ -1,0 +1,1 @@
+"""Defences: modules from tiles to tiles."""

@@ -1,0 +1,53 @@
+"""The baselines that need no training."""
+
+import io
+import math
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from robustpath.data.batches import to_batch, to_pixels
+from robustpath.defences.base import Defence, noise_like, straight_through
+
+
+class Jpeg(Defence):
+    def __init__(self, quality: int) -> None:
+        super().__init__()
+        self.quality = quality
+
+    def change(self, tiles: Tensor, generator: torch.Generator | None) -> Tensor:
+        compressed = np.stack([self._round_trip(pixels) for pixels in to_pixels(tiles)])
+        return straight_through(tiles, to_batch(compressed, tiles.device))
+
+    def _round_trip(self, pixels: np.ndarray) -> np.ndarray:
+        buffer = io.BytesIO()
+        Image.fromarray(pixels).save(buffer, "JPEG", quality=self.quality)
+        return np.asarray(Image.open(buffer))
+
+
+class Blur(Defence):
+    def __init__(self, radius: float) -> None:
+        super().__init__()
+        self.radius = radius
+
+    def change(self, tiles: Tensor, generator: torch.Generator | None) -> Tensor:
+        from torchvision.transforms.v2.functional import gaussian_blur
+
+        reach = math.ceil(3 * self.radius)
+        extended = functional.pad(tiles, (reach,) * 4, mode="replicate")  # torchvision's own padding fails on tiny tiles
+        with torch.autocast(tiles.device.type, enabled=False):
+            return gaussian_blur(extended, [2 * reach + 1], [self.radius])[..., reach:-reach, reach:-reach]
+
+
+class Noise(Defence):
+    is_random = True
+
+    def __init__(self, sigma: float) -> None:
+        super().__init__()
+        self.sigma = sigma
+
+    def change(self, tiles: Tensor, generator: torch.Generator | None) -> Tensor:
+        return (tiles + self.sigma * noise_like(tiles, generator)).clamp(0, 1)

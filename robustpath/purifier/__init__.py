@@ -1,0 +1,1 @@
+"""Latent diffusion purifiers: backbones, teacher, distillation and one-step inference."""

@@ -1,0 +1,53 @@
+"""What the trainers of the autoencoder, the teacher and the purifiers share."""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from robustpath.config.classifier import Augment
+from robustpath.config.purifier import Optimisation
+from robustpath.data.augment import augment, random_crops
+from robustpath.data.batches import to_batch
+from robustpath.data.store import TileStore
+from robustpath.data.subsets import subset
+from robustpath.runtime.job import Job
+from robustpath.runtime.seeds import seeded_generator
+from robustpath.runtime.training import Objective, Schedule, train
+
+VALIDATION_TILES = 64
+
+
+class Restoration(Objective):
+    """A model that learns to return clean tiles. Its loss can fall while it diverges, so it reports PSNR."""
+
+    def __init__(self, job: Job, config: Optimisation, store: TileStore) -> None:
+        super().__init__()
+        self.job, self.compute, self.optimisation, self.store = job, job.compute, config, store
+
+    def restore(self, tiles: Tensor, generator: torch.Generator) -> Tensor:
+        raise NotImplementedError
+
+    def weight_groups(self) -> list[dict[str, object]]:
+        return [{"params": [weight for weight in self.parameters() if weight.requires_grad]}]
+
+    def fit(self, title: str) -> pd.DataFrame:
+        config = self.optimisation
+        optimizer = torch.optim.AdamW(self.weight_groups(), config.lr, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
+        train(self.job, title, self, optimizer, Schedule.of(config), self.store.rows("train"))
+        return pd.DataFrame(self.history)
+
+    def batch(self, rows: np.ndarray, crop: int | None = None) -> tuple[Tensor, Tensor]:
+        """Augmented tiles, and their labels."""
+        tiles = random_crops(to_batch(self.store.tiles[rows], self.compute.device), crop)
+        return augment(tiles, Augment()), torch.tensor(self.store.labels[rows], device=self.compute.device)
+
+    @torch.no_grad()
+    def validate(self) -> dict[str, float]:
+        rows, size = subset(self.store, "val", self.job.seed, VALIDATION_TILES), self.optimisation.batch_size
+        generator, errors = seeded_generator(self.job.seed, "validation"), []
+        for start in range(0, len(rows), size):
+            tiles = to_batch(self.store.tiles[rows[start : start + size]], self.compute.device)
+            with self.compute.autocast():
+                errors.append((self.restore(tiles, generator).clamp(0, 1) - tiles).square().mean((1, 2, 3)))
+        return {"val_psnr": (-10 * torch.cat(errors).clamp(min=1e-10).log10()).mean().item()}
