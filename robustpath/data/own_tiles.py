@@ -1,0 +1,78 @@
+"""What the `folder` and `manifest` sources share: checks on a user's labels, groups and splits."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from robustpath.data.collection import Collection, Credit, Entry, some
+from robustpath.data.images import MAX_TILE_SIDE, read_rgb
+from robustpath.data.leaks import straddling
+from robustpath.errors import UserError
+
+MAX_TILES, MAX_CLASSES = 1_000_000, 256
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def plain(text: str) -> str:
+    """One spelling for text that looks the same: macOS stores accents apart from their letters."""
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def check_count(root: Path, count: int) -> None:
+    if count > MAX_TILES:
+        raise UserError(f"{root} has more than the limit of {MAX_TILES:,} tiles; list a sample of them in a manifest")
+
+
+@dataclass(frozen=True)
+class OwnTiles:
+    root: Path
+    files: dict[Entry, Path]
+    notes: list[str]
+
+    def __post_init__(self) -> None:
+        entries = list(self.files)
+        self._check_spelling("class", (entry.label for entry in entries))
+        self._check_spelling("group", (entry.group for entry in entries))
+        if len(self.classes) < 2:
+            found = f"only the class {self.classes[0]}" if self.classes else "no tiles"
+            raise UserError(f"{self.root} has {found}; a classifier needs tiles of two classes, so check data.root")
+        if len(self.classes) > MAX_CLASSES:
+            raise UserError(
+                f"{self.root} has {len(self.classes):,} classes ({some(self.classes)}), "
+                f"and the limit is {MAX_CLASSES}; check that these are the labels"
+            )
+        if leaks := straddling(entries, [entry.group for entry in entries], "split"):
+            raise UserError(
+                f"{self.root}: {len(leaks):,} of the patients or slides lie in more than one split: {some(leaks)}; "
+                "move each to one split, or let robustpath make the split"
+            )
+        if not any(entry.split in ("", "train") for entry in entries):
+            raise UserError(f"{self.root} has no train tiles; add some, or let robustpath make the split")
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({entry.label for entry in self.files})
+
+    def collection(self) -> Collection:
+        entries = sorted(self.files)
+        pixels = enumerate(read_rgb(self.files[entry], MAX_TILE_SIDE) for entry in entries)
+        credit = Credit(f"Your own tiles ({self.root.resolve().name})", "Not stated", "")
+        return Collection(credit, self.classes, entries, pixels, on_leak="refuse", notes=self.notes)
+
+    def _check_spelling(self, kind: str, names: Iterable[str]) -> None:
+        """Tumour and tumour would be two classes; patients 007 and 7 could land on two sides."""
+        first_like: dict[str, str] = {}
+        for name in sorted(set(names)):
+            words = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+            likeness = re.sub(r"^0*(\d+)([.,]0)?$", r"\1", words)
+            if (first := first_like.setdefault(likeness, name)) != name:
+                raise UserError(
+                    f"{self.root} has the {kind} {first!r} and the {kind} {name!r}; "
+                    "spell them alike if they are one, or rename one if they are two"
+                )
