@@ -1,0 +1,1 @@
+"""A module for each part of the report. Each turns the findings into blocks."""

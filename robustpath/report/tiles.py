@@ -1,0 +1,39 @@
+"""Pictures of single tiles. They grow by whole pixels, so no viewer needs to smooth them."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from robustpath.data.stains import STAIN_MATRIX, separate_stains
+from robustpath.report.document import Cell, Picture
+from robustpath.report.findings import Findings
+
+MIN_SIDE = 112
+UNSELECTED_BRIGHTNESS = 0.25
+
+
+def tile_picture(findings: Findings, name: str, tile: np.ndarray, caption: Cell) -> Picture:
+    factor = -(-MIN_SIDE // len(tile))
+    stream = io.BytesIO()
+    Image.fromarray(tile.repeat(factor, 0).repeat(factor, 1)).save(stream, "png")
+    return Picture(f"{'synthetic_' if findings.about.synthetic else ''}tiles/{name}", stream.getvalue(), caption)
+
+
+def amplified(clean: np.ndarray, attacked: np.ndarray) -> tuple[np.ndarray, int]:
+    """The perturbation around mid-grey, and the factor that stretches its largest value to the full range."""
+    change = attacked.astype(int) - clean
+    gain = max(1, 127 // max(1, int(np.abs(change).max())))
+    return (128 + gain * change).clip(0, 255).astype(np.uint8), gain
+
+
+def stain_alone(tile: np.ndarray, stain: int) -> np.ndarray:
+    """The tile as it would look with only this stain: 0 is haematoxylin, 1 eosin."""
+    density = separate_stains(tile)[..., stain, None].clip(0) * STAIN_MATRIX[stain]
+    return (255 * np.exp(-density)).round().astype(np.uint8)
+
+
+def with_tokens(tile: np.ndarray, selected: np.ndarray) -> np.ndarray:
+    """Dims each token's cell by the share of blocks that passed it over."""
+    share = np.asarray(Image.fromarray(selected.astype(np.float32)).resize(tile.shape[1::-1], Image.Resampling.NEAREST))
+    return (tile * (UNSELECTED_BRIGHTNESS + (1 - UNSELECTED_BRIGHTNESS) * share[..., None])).round().astype(np.uint8)
