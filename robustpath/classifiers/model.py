@@ -1,8 +1,9 @@
 """The wrapper that makes any network a module from tiles in [0, 1] to logits."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,13 @@ from torch.nn import functional
 
 from robustpath.config.classifier import FAMILIES, IMAGENET_MEAN, IMAGENET_STD
 from robustpath.errors import UserError
+
+
+class Crop(TypedDict):
+    """Resize to `resized`, then keep `input_size` pixels from `margin` on."""
+
+    resized: int
+    margin: int
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,15 @@ class Blueprint:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     options: dict[str, Any] = field(default_factory=dict)
+    # The rest is for the user's own models.
+    pillow_filter: str | None = None
+    """Resize as Pillow does with this filter, rounding included."""
+    crop: Crop | None = None
+    outputs: list[int] | None = None
+    """For each class, its place among the network's outputs."""
+    channels_last: bool = True
+    origin: dict[str, Any] | None = None
+    """What builds an `arch` of "huggingface" or "factory"."""
 
 
 class TileClassifier(nn.Module):
@@ -37,23 +54,60 @@ class TileClassifier(nn.Module):
         self.blueprint = blueprint
         self.register_buffer("mean", torch.tensor(blueprint.mean).view(1, 3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(blueprint.std).view(1, 3, 1, 1), persistent=False)
+        if not blueprint.channels_last:
+            # Callers may still make the weights channels-last, and the maps would follow them.
+            for layer in net.modules():
+                if isinstance(layer, nn.Conv2d):
+                    layer.register_forward_hook(_contiguous_output)
 
     @property
     def classes(self) -> list[str]:
         return self.blueprint.classes
 
     def prepare(self, tiles: Tensor) -> Tensor:
-        side = self.blueprint.input_size
+        plan = self.blueprint
+        side = plan.crop["resized"] if plan.crop else plan.input_size
         if tiles.shape[-2:] != (side, side):
-            tiles = functional.interpolate(tiles.float(), (side, side), mode="bilinear", antialias=True)
-        return ((tiles - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+            if plan.pillow_filter:
+                tiles = _resize_like_pillow(tiles.float(), side, plan.pillow_filter)
+            else:
+                tiles = functional.interpolate(tiles.float(), (side, side), mode="bilinear", antialias=True)
+        if plan.crop:
+            kept = slice(plan.crop["margin"], plan.crop["margin"] + plan.input_size)
+            tiles = tiles[..., kept, kept]
+        layout = torch.channels_last if plan.channels_last else torch.contiguous_format
+        return ((tiles - self.mean) / self.std).contiguous(memory_format=layout)
 
     def forward(self, tiles: Tensor) -> Tensor:
-        return self.net(self.prepare(tiles))
+        output = self.net(self.prepare(tiles))
+        logits = getattr(output, "logits", output)
+        return logits[:, self.blueprint.outputs] if self.blueprint.outputs else logits
 
     def features(self, tiles: Tensor) -> Tensor:
-        """The pooled vector that the last layer reads."""
-        return self.net.forward_head(self.net.forward_features(self.prepare(tiles)), pre_logits=True)
+        """The pooled vector that the last layer reads; the logits, for a network without a linear layer."""
+        if hasattr(self.net, "forward_head"):
+            return self.net.forward_head(self.net.forward_features(self.prepare(tiles)), pre_logits=True)
+        last: dict[str, Tensor] = {}
+        with ExitStack() as hooks:
+            for layer in self.net.modules():
+                if isinstance(layer, nn.Linear):
+                    hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: last.update(read=inputs[0])))
+            logits = self(tiles)
+        return last.get("read", logits).flatten(1)
+
+
+def _resize_like_pillow(tiles: Tensor, side: int, mode: str) -> Tensor:
+    """Rounds to 8 bits after each axis, which moves logits noticeably. The gradient passes through the rounding."""
+    levels = tiles * 255
+    for shape in ((tiles.shape[-2], side), (side, side)):
+        exact = functional.interpolate(levels, shape, mode=mode, antialias=True)
+        rounded = (exact.detach() + 0.5001).floor()  # halves go up, also those that float32 leaves just short
+        levels = rounded.clamp(0, 255) + (exact - exact.detach())
+    return levels / 255
+
+
+def _contiguous_output(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+    return output.contiguous()
 
 
 def build_net(arch: str, num_classes: int, size: int, options: dict[str, Any], pretrained: bool = False) -> nn.Module:

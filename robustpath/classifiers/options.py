@@ -23,5 +23,5 @@ def with_options(arch: str, shapes: dict[str, Shape], options: dict[str, Any]) -
     except ValidationError as error:
         first = error.errors()[0]
         cause = first.get("ctx", {}).get("error", first["msg"])
-        name = first["loc"][0] if first["loc"] else cause.key
-        raise UserError(f"option '{name}' of {arch} cannot be {(defaults | options)[str(name)]!r}: {cause}") from None
+        name = str(first["loc"][0]) if first["loc"] else cause.key
+        raise UserError(f"option '{name}' of {arch} cannot be {(defaults | options)[name]!r}: {cause}") from None

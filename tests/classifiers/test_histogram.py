@@ -9,6 +9,7 @@ from robustpath.config.data import Data
 from robustpath.data.batches import to_batch
 from robustpath.data.fetch import fetch
 from robustpath.data.store import TileStore
+from robustpath.data.subsets import subset
 from robustpath.errors import UserError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (300, 10, 10, 3), dtype=np.uint8)
@@ -34,11 +35,11 @@ def test_a_fit_is_seeded_capped_and_survives_saving(tmp_path, monkeypatch):
     monkeypatch.setattr(histogram, "MOST_TILES", 40)
     fetch(Data(source="phantom", size=16, slides=5, tiles_per_slide=36), 0, tmp_path / "tiles")
     store = TileStore(tmp_path / "tiles")
-    rows = store.rows("val")
+    rows = subset(store, "train", 2**40, 40)
     tiles, classes = to_batch(store.tiles[rows]), len(store.about.classes)
     forest = histogram.fit(store, seed=2**40)
     assert len(forest.branches) < 10 * 2 * 40
-    assert (forest(tiles).argmax(1).numpy() == store.labels[rows]).mean() > 1.5 / classes
+    assert (forest(tiles).argmax(1).numpy() == store.labels[rows]).mean() > 0.9
     assert torch.equal(histogram.fit(store, seed=2**40)(tiles), forest(tiles))
     model = create("histogram", classes, 16)
     model.net.load_state_dict(forest.state_dict())

@@ -1,0 +1,19 @@
+"""Keeping a refusal to one line."""
+
+from collections.abc import Iterable
+
+
+def few(names: Iterable[object], most: int = 3) -> str:
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest
+
+
+def brief(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+def mismatch(missing: Iterable[object], unexpected: Iterable[object], misshapen: Iterable[object]) -> str:
+    """Empty if the weights fit."""
+    kinds = {"missing": few(missing), "unexpected": few(unexpected), "wrong shape": few(misshapen)}
+    return "; ".join(f"{kind}: {names}" for kind, names in kinds.items() if names)
