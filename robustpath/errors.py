@@ -1,5 +1,31 @@
-"""The one exception that reaches users as a line of text instead of a traceback."""
+"""Mistakes that reach users as a line of text instead of a traceback."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class UserError(ValueError):
     """A mistake that the user can mend. The message names the cause and the fix, on one line."""
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Around a command: ends the process with one line if the cause is not a defect of ours."""
+    try:
+        yield
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        # By text, since safetensors and torch wrap these in exceptions of their own.
+        if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+            sys.exit("error: the disk is full; finished work is intact, so free some space and run the command again")
+        if type(error).__name__ == "OutOfMemoryError":
+            sys.exit("error: the GPU is out of memory; lower this stage's batch_size, or evaluation.chunk")
+        if isinstance(error, OSError) and error.errno:
+            sys.exit(f"error: {error}")
+        raise

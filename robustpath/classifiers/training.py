@@ -28,8 +28,8 @@ ROBUST_VALIDATION_TILES, ROBUST_VALIDATION_STEPS = 128, 10
 
 
 def untrained_classifier(entry: Classifier, classes: list[str], size: int, pretrained: bool) -> TileClassifier:
-    shape = entry.model_dump(include={"input_size", "mean", "std"})
-    return create(str(entry.arch), len(classes), size, classes=classes, pretrained=pretrained, **shape, **entry.options)
+    shape = entry.model_dump(include={"input_size", "mean", "std"}) | entry.options
+    return create(str(entry.arch), len(classes), size, classes=classes, pretrained=pretrained, **shape)
 
 
 def train_classifier(job: Job, entry: Classifier, store: TileStore) -> tuple[TileClassifier, pd.DataFrame]:
@@ -39,8 +39,10 @@ def train_classifier(job: Job, entry: Classifier, store: TileStore) -> tuple[Til
     rows = store.rows("train")
     epoch = math.ceil(len(rows) / entry.batch_size)
     warmup = min(round(entry.warmup_epochs * epoch), entry.epochs * epoch // 2)
-    schedule = Schedule(entry.epochs * epoch, entry.batch_size, warmup, entry.schedule == "cosine", epoch, clip=entry.clip)
-    undecayed = getattr(model.net, "no_weight_decay", set)()
+    schedule = Schedule(
+        entry.epochs * epoch, entry.batch_size, warmup, entry.schedule == "cosine", epoch, clip=entry.clip
+    )
+    undecayed: set[str] = getattr(model.net, "no_weight_decay", set)()
     groups = param_groups_weight_decay(model.net, entry.weight_decay, undecayed)
     optimizer = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}[entry.optimizer](groups, entry.lr, fused=True)
     objective = _Classification(job, entry, store, model, epoch)

@@ -38,7 +38,7 @@ class Optimisation(Section):
     """Tiles in one forward pass, over all processes."""
     accumulate: PositiveCount = 1
     """Batches whose gradients make one step."""
-    lr: PositiveNumber = 2e-3
+    lr: PositiveNumber = 3e-3
     """Peak learning rate."""
     warmup_steps: Count = 20
     """Steps of linear warm-up."""
@@ -59,7 +59,7 @@ class Autoencoder(Optimisation):
     """Channels of the latent."""
     downscale: Literal[1, 2, 4] = 2
     """Pixels along the side of one latent cell: 1, 2 or 4. It sets the ceiling on fidelity."""
-    latent_noise: Number = 0.1
+    latent_noise: Number = 0.2
     """Noise added to the unit-variance latent in training, so that the decoder tolerates an imperfect one."""
 
 
@@ -73,7 +73,7 @@ class Lora(Section):
 class Teacher(Optimisation):
     crop: TileSize | None = 32
     """Train on random crops of this size; empty means whole tiles."""
-    widths: Annotated[tuple[Annotated[int, Field(gt=0, multiple_of=8)], ...], Field(min_length=1)] = (32, 64)
+    widths: Annotated[tuple[Annotated[int, Field(gt=0, multiple_of=8)], ...], Field(min_length=1)] = (16, 32)
     """`compact`: channels at each level of the U-Net, multiples of 8."""
     max_timestep: Timestep = 999
     """Highest timestep trained on. A small U-Net does better on the range that purification uses."""

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from robustpath.config.base import Count, PositiveCount, Section, TileCount
+from robustpath.config.base import Count, Number, PositiveCount, Section, TileCount
 
 
 class Evaluation(Section):
@@ -32,3 +32,7 @@ class Runtime(Section):
     """Processes on this machine, one for each GPU. Changing it makes no stage stale."""
     torchrun: tuple[str, ...] = ()
     """Rendezvous arguments for torchrun, to use several machines."""
+    launcher: tuple[str, ...] = ()
+    """A command that starts what follows it on every one of those machines, such as `[srun, --nodes=2]`."""
+    checkpoint_seconds: Number = 60
+    """Time between checkpoints in training: the most that a kill can cost."""

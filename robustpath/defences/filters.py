@@ -37,7 +37,9 @@ class Blur(Defence):
         from torchvision.transforms.v2.functional import gaussian_blur
 
         reach = math.ceil(3 * self.radius)
-        extended = functional.pad(tiles, (reach,) * 4, mode="replicate")  # torchvision's own padding fails on tiny tiles
+        extended = functional.pad(
+            tiles, (reach,) * 4, mode="replicate"
+        )  # torchvision's own padding fails on tiny tiles
         with torch.autocast(tiles.device.type, enabled=False):
             return gaussian_blur(extended, [2 * reach + 1], [self.radius])[..., reach:-reach, reach:-reach]
 

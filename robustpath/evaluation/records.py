@@ -64,4 +64,4 @@ def write_records(records: pd.DataFrame, path: Path) -> None:
 def read_records(path: Path) -> pd.DataFrame:
     """Names stay text: a class may be called `NA` and a patient `007`."""
     as_text = dict.fromkeys(TEXT_COLUMNS, str)
-    return pd.read_csv(path, converters=as_text, float_precision="round_trip")
+    return pd.read_csv(path, dtype=as_text, keep_default_na=False)

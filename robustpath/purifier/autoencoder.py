@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from robustpath.config.purifier import Autoencoder
@@ -14,6 +14,9 @@ from robustpath.runtime.job import Job
 from robustpath.runtime.seeds import derive_seed, seed_globals
 from robustpath.runtime.speed import placed
 
+POWER_WEIGHT = 0.02  # of the term that holds the latents at the unit variance which the noise schedule assumes
+CALIBRATION_TILES = 512
+
 
 def train_autoencoder(
     job: Job, config: Autoencoder, resolution: int | None, store: TileStore
@@ -21,29 +24,30 @@ def train_autoencoder(
     seed_globals(derive_seed(job.seed, "weights"))
     objective = placed(_Reconstruction(job, config, store, compact_codec(config, resolution)), job.compute)
     history = objective.fit("autoencoder")
-    objective.fold_statistics()
+    objective.calibrate()
     return objective.codec.eval(), history
 
 
 class _Reconstruction(Restoration):
-    """A batch norm holds each latent channel at unit variance, which the noise schedule assumes."""
-
     def __init__(self, job: Job, config: Autoencoder, store: TileStore, codec: Codec) -> None:
         super().__init__(job, config, store)
         self.config, self.codec = config, codec
-        self.norm = nn.BatchNorm2d(config.latent_channels, affine=False, momentum=0.02, eps=1e-8)
 
     def forward(self, rows: np.ndarray, step: int) -> Tensor:
         tiles, _ = self.batch(rows, self.config.crop)
         with self.compute.autocast():
-            latents = self.norm.train()(self.codec.encode(tiles))
-            decoded = self.codec.decode(latents + self.config.latent_noise * torch.randn_like(latents), tiles.shape[-2:])
-        return functional.l1_loss(decoded, tiles)
+            latents = self.codec.encode(tiles)
+            noisy = latents + self.config.latent_noise * torch.randn_like(latents)
+            decoded = self.codec.decode(noisy, tiles.shape[-2:])
+        return functional.l1_loss(decoded, tiles) + POWER_WEIGHT * latents.square().mean().log().square()
 
     def restore(self, tiles: Tensor, generator: torch.Generator) -> Tensor:
-        return self.codec.decode(self.norm.eval()(self.codec.encode(tiles)), tiles.shape[-2:])
+        return self.codec.decode(self.codec.encode(tiles), tiles.shape[-2:])
 
-    def fold_statistics(self) -> None:
-        """Moves the norm into the encoder's last layer, which leaves a plain diffusers model."""
-        layers = self.codec.vae.encoder.layers
-        layers[-1] = nn.utils.fuse_conv_bn_eval(layers[-1].eval(), self.norm.eval())
+    @torch.no_grad()
+    def calibrate(self) -> None:
+        """Training leaves the variance near 1; the scaling factor takes it the rest of the way."""
+        seed_globals(derive_seed(self.job.seed, "calibration"))
+        rows = np.random.choice(self.store.rows("train"), (CALIBRATION_TILES // 16, 16))
+        power = torch.stack([self.codec.encode(self.batch(part, self.config.crop)[0]).square().mean() for part in rows])
+        self.codec.vae.register_to_config(scaling_factor=power.mean().rsqrt().item())

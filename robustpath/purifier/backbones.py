@@ -28,7 +28,7 @@ def compact_unet(channels: int, widths: tuple[int, ...]) -> Any:
         up_block_types=("UpBlock2D",) * len(widths),
         mid_block_type=None,
         layers_per_block=1,
-        norm_num_groups=8,
+        norm_num_groups=1,  # on a CPU, the gradient of narrow groups costs more than the convolutions
     )
 
 
@@ -36,14 +36,20 @@ def untuned_teacher(backbone: Backbone, config: Teacher, codec: Codec) -> Diffus
     if backbone.kind == "stable-diffusion":
         tokenizer, encoder = _text_models(backbone.model)
         length = tokenizer.model_max_length
-        tokens = tokenizer(backbone.prompt, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
+        tokens = tokenizer(
+            backbone.prompt, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
+        )
         with torch.no_grad():
             prompt = encoder(tokens.input_ids)[0]
         unet = load_model(backbone.model, "unet", UNet2DConditionModel)
         return Diffusion(codec, unet, load_scheduler(backbone.model), prompt)
     # Stable Diffusion's schedule, so that a timestep means the same noise in both backbones.
     scheduler = DDIMScheduler(
-        beta_start=0.00085, beta_end=0.012, beta_schedule="scaled_linear", prediction_type="v_prediction", clip_sample=False
+        beta_start=0.00085,
+        beta_end=0.012,
+        beta_schedule="scaled_linear",
+        prediction_type="v_prediction",
+        clip_sample=False,
     )
     return Diffusion(codec, compact_unet(codec.vae.config.latent_channels, config.widths), scheduler)
 

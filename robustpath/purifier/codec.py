@@ -64,6 +64,7 @@ def compact_codec(config: Autoencoder, resolution: int | None) -> Codec:
         num_encoder_blocks=(config.blocks,),
         num_decoder_blocks=(config.blocks,),
         latent_channels=config.latent_channels,
+        act_fn="silu",
     )
     return Codec(vae, resolution)
 

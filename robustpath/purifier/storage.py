@@ -16,16 +16,16 @@ from robustpath.purifier.lora import adapter_of, load_adapter, merge_adapter, sa
 from robustpath.runtime.files import content_digest, files_under
 
 DiffusionDefence = OneStepPurifier | DiffPure | RoundTrip
-_KINDS: dict[str, Any] = {"one-step": OneStepPurifier, "diffpure": DiffPure, "autoencoder": RoundTrip}
+KINDS: dict[str, Any] = {"one-step": OneStepPurifier, "diffpure": DiffPure, "autoencoder": RoundTrip}
 _CONTROLNET = "controlnet"
 
 
-def save_diffusion_defence(defence: DiffusionDefence, folder: Path, base: Path | None = None) -> None:
+def save_diffusion_defence(defence: DiffusionDefence, folder: Path, tile_size: int, base: Path | None = None) -> None:
     """With `base`, a teacher that it differs from by at most an adapter, only that adapter is written."""
     diffusion = defence.diffusion
-    kind = next(name for name, kind in _KINDS.items() if isinstance(defence, kind))
+    kind = next(name for name, kind in KINDS.items() if isinstance(defence, kind))
     settings = {key: getattr(defence, key) for key in ("timestep", "steps") if hasattr(defence, key)}
-    more: dict[str, Any] = {"resolution": diffusion.codec.resolution}
+    more: dict[str, Any] = {"tile_size": tile_size, "resolution": diffusion.codec.resolution}
     if base is None:
         merge_adapter(diffusion.unet)
         diffusion.save(folder)
@@ -56,15 +56,16 @@ def load_diffusion_defence(folder: Path) -> DiffusionDefence:
     settings = description["settings"]
     if edges := description.get("edges"):
         settings["guide"] = EdgeGuide(Edges(**edges), folder / _CONTROLNET)
-    return _KINDS[description["kind"]](diffusion, **settings)
+    return KINDS[description["kind"]](diffusion, **settings)
 
 
 def export(folder: Path, out: Path) -> None:
     """A copy that is complete by itself."""
-    if "base" not in description_of(folder):
-        shutil.copytree(folder, out, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        return
-    save_diffusion_defence(load_diffusion_defence(folder), out)
+    description = description_of(folder)
+    if "base" in description:
+        save_diffusion_defence(load_diffusion_defence(folder), out, description["tile_size"])
+    else:
+        shutil.copytree(folder, out, copy_function=shutil.copyfile)
 
 
 def _base_digest(base: Path) -> str:

@@ -1,8 +1,6 @@
 """The device and precision of this process, and its place among the others."""
 
-import ctypes
 import os
-import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -50,7 +48,8 @@ class Compute:
             backend="nccl" if self.device.type == "cuda" else "gloo",
             timeout=timedelta(days=2),  # one rank may hold the slowest chunks of an attack
         )
-        accelerator = Accelerator(cpu=self.device.type == "cpu", mixed_precision="no", kwargs_handlers=[patience])
+        handlers = [patience] if self.processes > 1 else []
+        accelerator = Accelerator(cpu=self.device.type == "cpu", mixed_precision="no", kwargs_handlers=handlers)
         if accelerator.num_processes != self.processes:
             raise RuntimeError(f"torchrun started {self.processes} processes, but they did not find one another")
         return accelerator
@@ -59,6 +58,11 @@ class Compute:
         if self.processes > 1:
             self.accelerator.wait_for_everyone()
 
+    def finish(self) -> None:
+        if self.processes > 1:
+            self.wait_for_all()
+            self.accelerator.end_training()
+
 
 def choose_compute(runtime: Runtime) -> Compute:
     device = _choose_device(runtime)
@@ -66,7 +70,6 @@ def choose_compute(runtime: Runtime) -> Compute:
         torch.cuda.set_device(device)
         torch.backends.cudnn.deterministic = True
         torch.backends.cudnn.allow_tf32 = False  # attacks are judged in true float32
-    _keep_freed_memory()
     bfloat16 = _has_bfloat16(device) if runtime.precision == "auto" else runtime.precision == "bfloat16"
     return Compute(device, bfloat16, int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
 
@@ -89,11 +92,3 @@ def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, and every layer then pays to fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)

@@ -1,5 +1,6 @@
 """Long work that survives being killed: where it runs, its seed, and where it keeps its progress."""
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,10 @@ from robustpath.runtime.files import replacing
 from robustpath.runtime.seeds import derive_seed, seed_globals
 
 Arrays = dict[str, np.ndarray]
+
+
+def spans_of(tiles: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, tiles)) for start in range(0, tiles, size)]
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,16 @@ class Chunks:
     def joined(self, key: str, axis: int = 0) -> np.ndarray:
         return np.concatenate(list(self.each(key)), axis)
 
-    def read(self, key: str, span: slice) -> np.ndarray:
-        """Rows `span` of an array that may be too large to join."""
-        overlapping = [number for number, own in enumerate(self.spans) if own.start < span.stop and span.start < own.stop]
-        part = Chunks([self.spans[number] for number in overlapping], [self.files[number] for number in overlapping])
-        offset = part.spans[0].start
-        return part.joined(key)[span.start - offset : span.stop - offset]
+    def reader(self, key: str) -> Callable[[slice], np.ndarray]:
+        """Reads rows of an array that may be too large to join."""
+
+        def read(span: slice) -> np.ndarray:
+            size = self.spans[0].stop
+            wanted = slice(span.start // size, (span.stop - 1) // size + 1)
+            offset = wanted.start * size
+            return Chunks(self.spans[wanted], self.files[wanted]).joined(key)[span.start - offset : span.stop - offset]
+
+        return read
 
     def save(self, key: str, path: Path) -> None:
         """Joins an array into one .npy file without holding it in memory."""
@@ -58,13 +67,13 @@ class Job:
     checkpoint_seconds: float = 60
 
     def bar(self, title: str, total: int, done: int = 0, unit: str = "step") -> Any:
-        return tqdm(
-            desc=title, total=total, initial=done, unit=unit, mininterval=1, disable=not self.compute.is_main
-        )
+        interval = 0.5 if sys.stderr.isatty() else 30  # a log file keeps every refresh
+        hidden = not self.compute.is_main
+        return tqdm(desc=title, total=total, initial=done, unit=unit, mininterval=interval, disable=hidden)
 
     def in_chunks(self, title: str, tiles: int, size: int, work: Callable[[slice], Arrays]) -> Chunks:
         """Shares the unfinished chunks among the processes. Each has its own seed, whoever runs it and whenever."""
-        spans = [slice(start, min(start + size, tiles)) for start in range(0, tiles, size)]
+        spans = spans_of(tiles, size)
         files = [self.progress / title / f"{span.start}.npz" for span in spans]
         own = list(zip(spans, files, strict=True))[self.compute.rank :: self.compute.processes]
         pending = [(span, file) for span, file in own if not file.exists()]

@@ -1,6 +1,7 @@
 """Frozen copies of a model that give input gradients quickly. Scores never come from these."""
 
 import copy
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from robustpath.runtime.compute import Compute
+from robustpath.runtime.reshaping import faster_form
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
@@ -16,7 +18,7 @@ def placed(module: ModuleT, compute: Compute) -> ModuleT:
     module.to(compute.device)
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
-            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            layer.to(memory_format=torch.channels_last)
     return module
 
 
@@ -36,13 +38,13 @@ def lowered(module: ModuleT, compute: Compute) -> ModuleT:
 
 
 class FastClassifier(nn.Module):
-    """A classifier with folded batch norm, under autocast. It takes and returns float32."""
+    """A classifier with folded batch norm, under autocast, for tiles of one size. It takes and returns float32."""
 
     def __init__(self, classifier: nn.Module, size: int, compute: Compute) -> None:
         super().__init__()
         self.compute = compute
         probe = torch.rand(2, 3, size, size, generator=torch.Generator().manual_seed(0)).to(compute.device)
-        self.classifier: Any = lowered(_folded(frozen(copy.deepcopy(classifier), compute), probe), compute)
+        self.classifier: Any = lowered(_streamlined(frozen(copy.deepcopy(classifier), compute), probe), compute)
         self.eval()
 
     def forward(self, tiles: Tensor) -> Tensor:
@@ -56,32 +58,38 @@ class FastClassifier(nn.Module):
 
 
 @torch.no_grad()
-def _folded(model: nn.Module, probe: Tensor) -> nn.Module:
-    """Folds each batch norm into the convolution that feeds it, unless that changes the output."""
-    folded = copy.deepcopy(model)
-    for conv, name in _conv_norm_pairs(folded, probe):
-        norm: Any = folded.get_submodule(name)
-        conv.weight, conv.bias = fuse_conv_bn_weights(
-            conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-        )
-        folded.set_submodule(name, nn.Identity())
-    # A convolution whose output is also used before the norm cannot be folded.
+def _streamlined(model: nn.Module, probe: Tensor) -> nn.Module:
+    """A copy with each batch norm folded into the convolution that feeds it, unless that changes the output."""
+    copied = copy.deepcopy(model)
+    names = {layer: name for name, layer in copied.named_modules()}
+    calls = _calls(copied, probe)
+    producers = {id(output): conv for conv, (_, output) in calls.items() if type(conv) is nn.Conv2d}
+    for norm, (inputs, _) in calls.items():
+        is_plain = type(norm) is nn.BatchNorm2d and norm.track_running_stats
+        if is_plain and (conv := producers.get(id(inputs))):
+            conv.weight, conv.bias = fuse_conv_bn_weights(
+                conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            )
+            copied.set_submodule(names[norm], nn.Identity())
+    if probe.is_cpu:
+        for conv in producers.values():
+            copied.set_submodule(names[conv], faster_form(conv, *calls[conv]))
+    # A user's model may use a convolution's output before the norm too, call a layer twice, or read its weights.
     expected = model(probe)
-    return folded if (folded(probe) - expected).abs().max() <= 1e-4 * expected.abs().max() else model
+    with suppress(AttributeError, RuntimeError):
+        if (copied(probe) - expected).abs().max() <= 1e-4 * expected.abs().max():
+            return copied
+    return model
 
 
-def _conv_norm_pairs(model: nn.Module, probe: Tensor) -> list[tuple[nn.Conv2d, str]]:
-    """Found by watching a forward pass, which also works for models that cannot be traced."""
-    outputs: dict[int, tuple[nn.Conv2d, Tensor]] = {}
-    pairs: dict[str, nn.Conv2d] = {}
-    norms = {layer: name for name, layer in model.named_modules() if type(layer) is nn.BatchNorm2d}
+def _calls(model: nn.Module, probe: Tensor) -> dict[Any, tuple[Tensor, Tensor]]:
+    """Each convolution's and norm's input and output. Watching a pass also works where tracing does not."""
+    calls = {}
 
-    def watch(layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        if type(layer) is nn.Conv2d:
-            outputs[id(output)] = (layer, output)  # held, so that its id is not used again
-        elif layer in norms and layer.track_running_stats and id(inputs[0]) in outputs:
-            pairs[norms[layer]] = outputs[id(inputs[0])][0]
+    def watch(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        if isinstance(layer, nn.Conv2d | nn.BatchNorm2d) and inputs:
+            calls[layer] = (inputs[0], output)
 
     with nn.modules.module.register_module_forward_hook(watch):
         model(probe)
-    return [(conv, name) for name, conv in pairs.items()]
+    return calls

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+# DVC starts each stage with the `python` that it finds on PATH.
+IN_VENV := PATH="$(BIN):$$PATH"
+
+.PHONY: repro test test-slow lint benchmark lock
+
+repro: .venv/installed
+	@test -e .git || "$(BIN)/dvc" config --local core.no_scm true
+	$(IN_VENV) dvc repro
+
+test: .venv/installed
+	$(IN_VENV) python -m pytest
+
+test-slow: .venv/installed
+	$(IN_VENV) python -m pytest -m slow
+
+lint: .venv/installed
+	$(IN_VENV) ruff check .
+	$(IN_VENV) ruff format --check .
+	$(IN_VENV) mypy
+	$(IN_VENV) lint-imports
+
+benchmark: .venv/installed
+	$(IN_VENV) python -m benchmarks
+
+.venv/installed: requirements/lock.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "robustpath needs Python 3.11 or later; run make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	"$(BIN)/python" -m pip install --quiet --no-deps -r requirements/lock.txt
+	"$(BIN)/python" -m pip install --quiet --no-deps --no-build-isolation -e .
+	touch $@
+
+# Needs uv.
+lock:
+	uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate \
+		--override requirements/overrides.txt --constraint requirements/constraints.txt -o requirements/lock.txt

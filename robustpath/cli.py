@@ -1,0 +1,82 @@
+"""The `robustpath` command."""
+
+import argparse
+from importlib.metadata import version
+from pathlib import Path
+
+from robustpath import workspace
+from robustpath.config.presets import PRESETS, customised, preset_text
+from robustpath.errors import UserError, explained
+
+
+def main(argv: list[str] | None = None) -> None:
+    arguments = _parser().parse_args(argv)
+    with explained():
+        arguments.command(arguments)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="robustpath",
+        description="Adversarial robustness and purification for H&E tile classifiers.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version('robustpath')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    added = {}
+    for command in (_init, _preset, _purify, _export, _upgrade):
+        name = command.__name__.lstrip("_")
+        added[name] = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        added[name].set_defaults(command=command)
+
+    presets = f"one of: {', '.join(PRESETS)}"
+    added["init"].add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    added["init"].add_argument("--preset", default="demo", metavar="NAME", help=presets)
+    added["preset"].add_argument("preset", metavar="NAME", help=presets)
+    for name in ("init", "preset"):
+        change = "change a parameter, such as data.size=64; '~KEY' removes one"
+        added[name].add_argument("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help=change)
+    for name in ("purify", "export"):
+        added[name].add_argument("model", type=Path, metavar="MODEL", help="such as data/models/purifiers/sawr")
+    added["purify"].add_argument("source", type=Path, metavar="IN", help="a folder of images, or one image")
+    for name in ("purify", "export"):
+        added[name].add_argument("out", type=Path, metavar="OUT", help="a folder for the result")
+    added["purify"].add_argument(
+        "--seed", type=int, help="fix the noise; an attacker who knows it can undo the defence"
+    )
+    return parser
+
+
+def _init(arguments: argparse.Namespace) -> None:
+    """Make a workspace that `dvc repro` runs."""
+    params = customised(preset_text(arguments.preset), arguments.set, absolute_paths=True)
+    workspace.create_workspace(arguments.folder, params)
+    print(f"Made {arguments.folder} from the {arguments.preset} preset. Run `dvc repro` inside it.")
+
+
+def _preset(arguments: argparse.Namespace) -> None:
+    """Rewrite params.yaml here from a preset. An edited one is kept beside it."""
+    backup = workspace.write_params(Path(), customised(preset_text(arguments.preset), arguments.set))
+    print(f"params.yaml is now the {arguments.preset} preset." + (f" Your old one is {backup}." if backup else ""))
+
+
+def _purify(arguments: argparse.Namespace) -> None:
+    """Purify images: the same names, tree and sizes, written losslessly."""
+    from robustpath.defences.folders import purify_folder
+
+    count = purify_folder(arguments.model, arguments.source, arguments.out, arguments.seed)
+    print(f"Wrote {count} image{'s' * (count != 1)} to {arguments.out}.")
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    """Copy a purifier into a folder that needs no other, merging an adapter into its teacher."""
+    if arguments.out.exists():
+        raise UserError(f"{arguments.out} exists; name a new folder")
+    from robustpath.purifier.storage import export
+
+    export(arguments.model, arguments.out)
+    print(f"Wrote {arguments.out}.")
+
+
+def _upgrade(arguments: argparse.Namespace) -> None:
+    """Give this workspace the installed release's dvc.yaml and stages/."""
+    print(f"Upgraded dvc.yaml and stages/. The old ones are in {workspace.upgrade_workspace(Path())}.")

@@ -1,0 +1,27 @@
+# Preset `pathmnist`: PathMNIST at 28 px with the compact backbone, sized for a CPU.
+# docs/parameters.md lists every key. Write an empty section as {}.
+
+data:
+  source: pathmnist
+  root:
+  size: 28
+
+classifiers:
+  resnet50: {arch: resnet50.a1_in1k, pretrained: true, epochs: 3, batch_size: 128, ema: 0.99}
+  wasa: {arch: wasa_tiny, epochs: 3, ema: 0.99}
+  dct: {arch: dct_tiny, epochs: 6, lr: 2e-3, ema: 0.99}
+  histogram: {arch: histogram}
+
+purifiers:
+  oscp: {classifier: resnet50, sawr: 0, semantic: 0}
+  sawr: {classifier: resnet50, sawr: 0.1, semantic: 0.01}
+
+hardened: {}
+
+attacks:
+  pgd: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: 512}
+  targeted: {method: PGD, targeted: true, eps: 16/255, steps: 40, step: 0.4/255, tiles: 512}
+  autoattack: {method: AutoAttack, eps: 4/255, tiles: 128, classifiers: [resnet50]}
+
+adaptive:
+  sawr: {classifier: resnet50, defence: sawr, eps: 4/255, steps: 40, draws: 8, tiles: 128}

@@ -1,0 +1,25 @@
+"""Trains the compact autoencoder, or takes a pretrained one."""
+
+from stages.harness.paths import AUTOENCODER, HISTORY, TILES
+from stages.harness.running import Stage, leave_unused, run
+
+
+def main(stage: Stage) -> None:
+    params = stage.params
+    if not params.needs_teacher:
+        return leave_unused(AUTOENCODER)
+    from robustpath.data.store import TileStore
+    from robustpath.purifier.autoencoder import train_autoencoder
+    from robustpath.purifier.backbones import pretrained_codec
+
+    codec, history = pretrained_codec(params.backbone), None
+    if codec is None:
+        codec, history = train_autoencoder(stage.job, params.autoencoder, params.backbone.resolution, TileStore(TILES))
+    if stage.is_main:
+        codec.save(AUTOENCODER)
+        if history is not None:
+            history.to_csv(AUTOENCODER / HISTORY, index=False)
+
+
+if __name__ == "__main__":
+    run(main)

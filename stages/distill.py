@@ -1,0 +1,24 @@
+"""Distils the teacher into one purifier."""
+
+from robustpath.classifiers.storage import load_classifier
+from robustpath.data.store import TileStore
+from robustpath.purifier.diffusion import load_diffusion
+from robustpath.purifier.distillation import distil
+from robustpath.purifier.storage import save_diffusion_defence
+from stages.harness.paths import CLASSIFIERS, HISTORY, PURIFIERS, TEACHER, TILES
+from stages.harness.running import Stage, run
+
+
+def main(stage: Stage, name: str) -> None:
+    entry, backbone = stage.params.purifiers[name], stage.params.backbone
+    teacher = load_diffusion(TEACHER, backbone.resolution)
+    classifier = load_classifier(CLASSIFIERS / entry.classifier, trust_code=True)
+    purifier, history = distil(stage.job, entry, teacher, classifier, TileStore(TILES))
+    if stage.is_main:
+        is_adapter = entry.lora and backbone.kind == "stable-diffusion"
+        save_diffusion_defence(purifier, PURIFIERS / name, stage.params.data.size, base=TEACHER if is_adapter else None)
+        history.to_csv(PURIFIERS / name / HISTORY, index=False)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,14 @@
+"""The source, to the tile store."""
+
+from robustpath.data.fetch import fetch
+from stages.harness.paths import TILES
+from stages.harness.running import Stage, run
+
+
+def main(stage: Stage) -> None:
+    TILES.mkdir(parents=True, exist_ok=True)
+    fetch(stage.params.data, stage.params.seed, TILES)
+
+
+if __name__ == "__main__":
+    run(main, parallel=False)

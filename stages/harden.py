@@ -1,0 +1,28 @@
+"""Trains a purifier, and for a joint entry its classifier, against an attack through both."""
+
+from typing import cast
+
+from robustpath.classifiers.storage import load_classifier, save_classifier
+from robustpath.data.store import TileStore
+from robustpath.defences.description import JOINT_CLASSIFIER
+from robustpath.purifier.hardening import harden
+from robustpath.purifier.inference import OneStepPurifier
+from robustpath.purifier.storage import load_diffusion_defence, save_diffusion_defence
+from stages.harness.paths import CLASSIFIERS, HISTORY, PURIFIERS, TILES
+from stages.harness.running import Stage, run
+
+
+def main(stage: Stage, name: str) -> None:
+    entry = stage.params.hardened[name]
+    purifier = cast(OneStepPurifier, load_diffusion_defence(PURIFIERS / entry.purifier))
+    classifier = load_classifier(CLASSIFIERS / entry.classifier, trust_code=True)
+    history = harden(stage.job, entry, purifier, classifier, TileStore(TILES))
+    if stage.is_main:
+        if entry.joint:
+            save_classifier(classifier, PURIFIERS / name / JOINT_CLASSIFIER)
+        save_diffusion_defence(purifier, PURIFIERS / name, stage.params.data.size)
+        history.to_csv(PURIFIERS / name / HISTORY, index=False)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,1 @@
+"""What the stages share: paths, plans, and the way a stage is run."""

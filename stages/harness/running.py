@@ -1,0 +1,119 @@
+"""Running a stage: on the processes asked for, from where it left off, and with mistakes as one line."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from robustpath.config.loading import load_params
+from robustpath.config.params import Params
+from robustpath.config.run import Runtime
+from robustpath.errors import UserError, explained
+from robustpath.runtime.files import content_digest, files_under
+from stages.harness.paths import PARAMS, PLANS, PROGRESS, TILES, TIMINGS
+from stages.harness.plans import Plan, plans, stage_name
+
+if TYPE_CHECKING:
+    from robustpath.runtime.job import Job
+
+RECORDED_VERSIONS = ("robustpath", "torch", "timm", "diffusers", "torchattacks", "pyautoattack")
+
+
+@dataclass
+class Stage:
+    name: str
+    params: Params
+    plan: Plan
+    timing: dict[str, Any] = field(default_factory=dict)
+    """Kept outside the stage's outputs, so that the same result always has the same hash."""
+
+    @property
+    def is_main(self) -> bool:
+        return os.environ.get("RANK", "0") == "0"
+
+    @cached_property
+    def job(self) -> "Job":
+        from robustpath.runtime.compute import choose_compute
+        from robustpath.runtime.job import Job
+
+        compute = choose_compute(self.params.runtime)
+        # The store's description holds a digest of its tiles, which saves reading them all.
+        inputs = [TILES / "tiles.json" if path == TILES else path for path in self.plan.inputs]
+        digest = content_digest([PLANS / f"{self.name}.json", *(file for path in inputs for file in files_under(path))])
+        versions = {package: version(package) for package in RECORDED_VERSIONS}
+        key = hashlib.sha256(f"{digest} {compute.device.type} {compute.precision} {versions}".encode()).hexdigest()
+        progress = PROGRESS / self.name / key[:16]
+        self.timing |= {
+            "device": compute.device_name,
+            "precision": compute.precision,
+            "processes": compute.processes,
+            "versions": versions,
+            "resumed": progress.exists(),
+        }
+        for stale in set(progress.parent.glob("*")) - {progress}:
+            shutil.rmtree(stale, ignore_errors=True)
+        return Job(compute, self.params.seed, progress, self.params.runtime.checkpoint_seconds)
+
+
+def run(work: Callable[..., None], *, parallel: bool = True) -> None:
+    """Calls `work(stage, *entries)`, with the entries named on the command line."""
+    module, entries = Path(sys.argv[0]).stem, sys.argv[1:]
+    name = stage_name(module, *entries)
+    with explained():
+        params = load_params(PARAMS)
+        stage = Stage(name, params, plans(params).get(name, Plan({"removed": True})))
+        planned = PLANS / f"{name}.json"
+        if not planned.exists() or json.loads(planned.read_text())["settings"] != stage.plan.settings:
+            raise UserError("params.yaml has changed since the `check` stage read it; run `dvc repro` again")
+        runtime = params.runtime
+        wants_several = runtime.processes > 1 or runtime.torchrun
+        if parallel and wants_several and stage.plan.settings and "RANK" not in os.environ:
+            sys.exit(_launch(runtime, module, entries))
+        with _recorded(stage):
+            work(stage, *entries)
+
+
+def leave_unused(folder: Path) -> None:
+    """DVC needs every output to exist."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "unused.txt").write_text("params.yaml gives this stage nothing to do.\n")
+
+
+@contextmanager
+def _recorded(stage: Stage) -> Iterator[None]:
+    began = time.monotonic()
+    yield
+    if "job" in vars(stage):
+        stage.job.compute.finish()
+    if stage.is_main:
+        TIMINGS.mkdir(parents=True, exist_ok=True)
+        timing = {"seconds": round(time.monotonic() - began, 1), **stage.timing}
+        (TIMINGS / f"{stage.name}.json").write_text(json.dumps(timing))
+        shutil.rmtree(PROGRESS / stage.name, ignore_errors=True)
+
+
+def _launch(runtime: Runtime, module: str, entries: list[str]) -> int:
+    one_machine = ["--nnodes=1", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    defaults = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // runtime.processes))}
+    if not runtime.torchrun:
+        defaults["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    torchrun = [sys.executable, "-m", "torch.distributed.run", *(runtime.torchrun or one_machine)]
+    command = [
+        *runtime.launcher,
+        *torchrun,
+        f"--nproc-per-node={runtime.processes}",
+        "-m",
+        f"stages.{module}",
+        *entries,
+    ]
+    return subprocess.run(command, env=defaults | os.environ, check=False).returncode

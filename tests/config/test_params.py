@@ -1,0 +1,96 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from robustpath.config.attack import Attack
+from robustpath.config.loading import load_params
+from robustpath.config.presets import PRESETS, customised, preset_text
+from robustpath.errors import UserError
+
+DEMO = preset_text("demo")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        (tmp_path / "params.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_params(tmp_path / "params.yaml")
+
+    return load
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_every_preset_is_valid_and_attacks_its_purifier_adaptively(load, name):
+    params = load(preset_text(name))
+    assert f"Preset `{name}`" in preset_text(name).splitlines()[0]
+    assert not params.purifiers or any(pair.defence in params.purifiers for pair in params.adaptive.values())
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("attacks.pgd.eps=8", "attacks.pgd.eps: pixels run from 0 to 1, so write 8/255"),
+        ("attacks.pgd.eps=[1/255, 2]", "attacks.pgd.eps: pixels run from 0 to 1, so write 2/255"),
+        ("attacks.pgd.eps=0.001", "attacks.pgd.eps: 0.001 cannot change an 8-bit tile"),
+        ("attacks.pgd.eps=4/0", "attacks.pgd.eps: write a number such as"),
+        ("attacks.pgd.eps=.nan", "attacks.pgd.eps: write"),
+        ("attacks.pgd.step=1", "attacks.pgd.step: pixels run from 0 to 1"),
+        ("attacks.pgd.stpes=1", "attacks.pgd.stpes: unknown key; did you mean 'steps'?"),
+        ("attacks.pgd.tiles=0", "attacks.pgd.tiles: write greater than or equal to 1"),
+        ("attacks.autoattack.steps=10", "attacks.autoattack.steps: the standard AutoAttack has no such setting"),
+        ("attacks.pgd.classifiers=histogram", "attacks.pgd.classifiers: 'histogram' cannot be used here"),
+        ("classifiers.wasa.epochs=many", "classifiers.wasa.epochs: write a number"),
+        ("classifiers.wasa.epochs=true", "classifiers.wasa.epochs: write a number, not true"),
+        ("classifiers.wasa.augment.flip=true", "classifiers.wasa.augment.flip: unknown key; did you mean 'flips'?"),
+        ("classifiers.wasa.adversarial.eps=4", "classifiers.wasa.adversarial.eps: pixels run from 0 to 1"),
+        ("classifiers.none={arch: resnet18}", "classifiers.none: 'none' is reserved"),
+        ("classifiers.a;b={arch: resnet18}", "classifiers.a;b: a name starts with a letter"),
+        ("classifiers.x={arch: resnet18, checkpoint: x.pt}", "classifiers.x.classes: list the class names"),
+        ("purifiers.sawr.classifier=resnet", "purifiers.sawr.classifier: 'resnet' cannot be used here; choose from"),
+        ("purifiers.sawr.edges={}", "purifiers.sawr.edges: a ControlNet needs"),
+        ("distill.timestep=400", "distill.timestep: keep it within"),
+        ("defences.SAWR={kind: blur}", "defences.SAWR: purifiers.sawr has this name too"),
+        ("defences.jpeg.sigma=0.1", "defences.jpeg.sigma: it has no effect on kind: jpeg"),
+        ("adaptive.sawr.defence=gone", "adaptive.sawr.defence: 'gone' cannot be used here"),
+        ("data.source=kather", "data.source: write 'phantom', 'pathmnist', 'kather2016'"),
+        ("data.root=tiles", "data.root: the phantom reads no files"),
+        ("data.size=5000", "data.size: write less than or equal to 1024"),
+        ("sead=1", "sead: unknown key; did you mean 'seed'?"),
+        ("~teacher", "teacher: missing; add it"),
+        ("hardened=", "hardened: write `key: value` lines under it, or {} for none"),
+    ],
+)
+def test_a_mistake_gets_one_line_with_the_key_and_the_fix(assignment, message):
+    with pytest.raises(UserError) as caught:
+        customised(DEMO, [assignment])
+    assert str(caught.value).startswith(f"params.yaml: {message}") and "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("text", ["seed: [", "seed: 0\nseed: 1", "data:\n\tsize: 3", "", b"# caf\xe9"])
+def test_broken_yaml_gets_one_line(load, text):
+    with pytest.raises(UserError, match=r"^params.yaml[^\n]*$"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    "resave", [lambda t: t.replace("\n", "\r\n"), "\ufeff".__add__, lambda t: t.replace("/255", " / 255")]
+)
+def test_a_file_as_editors_save_it_means_the_same(load, resave):
+    assert load(resave(DEMO)) == load(DEMO)
+
+
+@given(st.integers(1, 254))
+def test_fractions_and_exponents_are_numbers(levels):
+    assert Attack(eps=f"{levels}/255", step=f"{levels}e-4") == Attack(eps=levels / 255, step=levels / 10_000)
+
+
+def test_a_purifier_inherits_from_distill_key_by_key(load):
+    params = load(customised(DEMO, ["distill.wavelet.eosin=3", "purifiers.sawr.wavelet.levels=1", "distill.steps=7"]))
+    sawr, oscp = params.purifiers["sawr"], params.purifiers["oscp"]
+    assert (sawr.steps, sawr.wavelet.eosin, sawr.wavelet.levels, oscp.wavelet.levels) == (7, 3, 1, 2)
+
+
+def test_setting_a_value_keeps_every_comment():
+    assert re.findall("#.*", customised(DEMO, ["data.size=64", "distill.timestep=99"])) == re.findall("#.*", DEMO)
