@@ -1,27 +1,31 @@
 # Edit params.yaml, not this file: stages follow the entries named there.
 #
-# `check` runs first. It validates params.yaml and writes one small file for each stage under data/plan,
-# with the settings, the code and the user's files that the stage really uses. A stage depends on its own
-# plan, so it reruns when one of those changes, and only then.
+# `plan` writes a small file for each stage, with the settings, code and user's models that it really uses.
+# A stage depends on its own plan, so it reruns when one of those changes, and only then.
+# data/watch holds links to the installed package and to the user's files.
 stages:
   check:
     cmd: python -m stages.check
     params:
       - params.yaml:
-    deps:
-      - stages
-      - data/watch/package # links that `check` keeps, to the installed code and to the user's files
-      - data/watch/root
-      - data/watch/files
+    outs:
+      - data/watch/checked:
+          persist: true # turns off the run cache, which would not restore the links
+
+  plan:
+    cmd: python -m stages.plan
+    params:
+      - params.yaml:
+    deps: [stages, data/watch/checked, data/watch/package, data/watch/root, data/watch/models]
     outs:
       - data/plan:
-          persist: true # turns off the run cache, which would not restore the links
+          persist: true
       - data/models/purifiers/none
 
   fetch:
     cmd: python -m stages.fetch
     params: [seed, data]
-    deps: [data/plan/fetch.json]
+    deps: [data/plan/fetch.json, data/watch/root, data/watch/tiles]
     outs: [data/tiles]
 
   classifier:

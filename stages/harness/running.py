@@ -74,7 +74,7 @@ def run(work: Callable[..., None], *, parallel: bool = True) -> None:
         stage = Stage(name, params, plans(params).get(name, Plan({"removed": True})))
         planned = PLANS / f"{name}.json"
         if not planned.exists() or json.loads(planned.read_text())["settings"] != stage.plan.settings:
-            raise UserError("params.yaml has changed since the `check` stage read it; run `dvc repro` again")
+            raise UserError("params.yaml has changed since the `plan` stage read it; run `dvc repro` again")
         runtime = params.runtime
         wants_several = runtime.processes > 1 or runtime.torchrun
         if parallel and wants_several and stage.plan.settings and "RANK" not in os.environ:

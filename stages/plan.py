@@ -1,0 +1,39 @@
+"""Writes, for each stage, the settings that it uses and digests of its code and of the user's models."""
+
+import json
+import shutil
+from pathlib import Path
+
+from robustpath.config.base import NONE
+from robustpath.config.loading import load_params
+from robustpath.data.fetch import files_read
+from robustpath.defences.description import describe
+from robustpath.errors import explained
+from robustpath.runtime.files import content_digest
+from robustpath.workspace import require_current
+from stages.harness.code import source_files
+from stages.harness.own_models import own_models
+from stages.harness.paths import ADAPTIVE, ATTACKED, PARAMS, PLANS, PURIFIED, PURIFIERS
+from stages.harness.plans import plans
+from stages.harness.watching import watch_files
+
+
+def main() -> None:
+    require_current(Path())
+    params = load_params(PARAMS)
+    watch_files("tiles", files_read(params.data) if params.data.source == "manifest" else [])
+    models = own_models(params)
+    shutil.rmtree(PLANS, ignore_errors=True)
+    PLANS.mkdir(parents=True)
+    for name, plan in plans(params).items():
+        code = source_files([f"stages.{name.partition('@')[0]}", *plan.modules]) if plan.settings else []
+        fields = {"settings": plan.settings, "code": content_digest(code), "models": content_digest(models[name])}
+        (PLANS / f"{name}.json").write_text(json.dumps(fields, indent=1))
+    describe(PURIFIERS / NONE, NONE, {})  # so that an adaptive entry without a defence has a folder to depend on
+    for folder in (ATTACKED, PURIFIED, ADAPTIVE):  # dependencies that an empty section would leave missing
+        folder.mkdir(exist_ok=True)
+
+
+if __name__ == "__main__":
+    with explained():
+        main()
