@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import torch
 from torch import nn
 
 from robustpath.config.classifier import Classifier
@@ -63,8 +62,7 @@ def _check_classifier(entry: Classifier, size: int) -> None:
         return
     from robustpath.classifiers.training import untrained_classifier
 
-    with torch.device("meta"):
-        net = untrained_classifier(entry, ["a", "b"], size, pretrained=False).net
+    net = untrained_classifier(entry, ["a", "b"], size, pretrained=False).net
     if entry.pretrained:
         if not (repository := net.pretrained_cfg.get("hf_hub_id")):
             raise UserError(f"timm has no pretrained weights for {entry.arch}; set pretrained: false")
