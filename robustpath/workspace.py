@@ -10,7 +10,15 @@ from robustpath.runtime.files import content_digest, files_under, replacing
 
 _PACKAGE = Path(__file__).parent
 _PIPELINE = ("dvc.yaml", "stages")
-_SETTINGS = (".dvc/config", ".dvcignore", ".gitattributes", ".gitignore", "data/README.md", "reports/README.md")
+_SETTINGS = (
+    ".dvc/config",
+    ".dvc/.gitignore",
+    ".dvcignore",
+    ".gitattributes",
+    ".gitignore",
+    "data/README.md",
+    "reports/README.md",
+)
 _STAMP = ".pipeline-version"
 
 

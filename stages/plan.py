@@ -15,7 +15,7 @@ from stages.harness.code import source_files
 from stages.harness.own_models import own_models
 from stages.harness.paths import ADAPTIVE, ATTACKED, PARAMS, PLANS, PURIFIED, PURIFIERS
 from stages.harness.plans import plans
-from stages.harness.watching import watch_files
+from stages.harness.watching import NOT_EMPTY, watch_files
 
 
 def main() -> None:
@@ -32,6 +32,7 @@ def main() -> None:
     describe(PURIFIERS / NONE, NONE, {})  # so that an adaptive entry without a defence has a folder to depend on
     for folder in (ATTACKED, PURIFIED, ADAPTIVE):  # dependencies that an empty section would leave missing
         folder.mkdir(exist_ok=True)
+        (folder / "about.txt").write_text(NOT_EMPTY)
 
 
 if __name__ == "__main__":

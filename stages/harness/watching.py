@@ -10,6 +10,8 @@ from pathlib import Path
 
 from stages.harness.paths import WATCH
 
+NOT_EMPTY = "DVC warns about an empty dependency.\n"
+
 
 def watch_path(name: str, target: Path | None) -> None:
     """A file, or a folder with whatever comes to lie in it."""
@@ -19,7 +21,7 @@ def watch_path(name: str, target: Path | None) -> None:
     if target:
         link.symlink_to(target.absolute())
     else:
-        link.touch()
+        link.write_text(NOT_EMPTY)
 
 
 def watch_files(name: str, files: Iterable[Path]) -> None:
@@ -27,6 +29,7 @@ def watch_files(name: str, files: Iterable[Path]) -> None:
     folder = WATCH / name
     shutil.rmtree(folder, ignore_errors=True)  # removes the links, never what they point to
     folder.mkdir(parents=True)
+    (folder / "about.txt").write_text(NOT_EMPTY)
     for file in {file.parent.resolve() / file.name for file in files}:
         link = folder / file.relative_to(file.anchor)
         link.parent.mkdir(parents=True, exist_ok=True)

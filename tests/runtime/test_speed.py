@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from robustpath.classifiers import create
-from robustpath.runtime.speed import FastClassifier
+from robustpath.runtime.speed import FastClassifier, placed
 
 
 def with_statistics(model):
@@ -51,3 +51,12 @@ def test_a_norm_is_kept_where_folding_would_change_the_result(cpu):
 
     model, tiles = with_statistics(Shortcut()), torch.rand(2, 3, 8, 8)
     torch.testing.assert_close(FastClassifier(model, 8, cpu)(tiles), model(tiles))
+
+
+@pytest.mark.parametrize("kernel", [1, 3, 7])
+def test_bfloat16_weight_gradients_are_right_on_a_single_position(cpu, kernel):
+    conv, maps, compute = nn.Conv2d(8, 8, kernel, 2, kernel // 2), torch.randn(24, 8, 1, 1), replace(cpu, bfloat16=True)
+    (expected,) = torch.autograd.grad(conv(maps).square().sum(), conv.weight)
+    with compute.autocast():
+        (found,) = torch.autograd.grad(placed(conv, compute)(maps).float().square().sum(), conv.weight)
+    assert (found - expected).norm() < 0.02 * expected.norm()
