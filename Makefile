@@ -10,7 +10,7 @@ repro: .venv/installed
 	$(IN_VENV) dvc repro
 
 test: .venv/installed
-	$(IN_VENV) python -m pytest
+	$(IN_VENV) OMP_NUM_THREADS=1 python -m pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/installed
 	$(IN_VENV) python -m pytest -m slow

@@ -78,7 +78,7 @@ def _check_attacks(params: Params) -> None:
 
             stand_in = nn.Linear(1, 1)
             with _under(f"attacks.{name}."):
-                build_attack(attack, Budget(attack.norm, max(attack.eps)), Victim(stand_in, stand_in), 10, 0)
+                build_attack(attack, Budget(attack.norm, max(attack.eps)), Victim(*[stand_in] * 3), 10, 0)
 
 
 @contextmanager

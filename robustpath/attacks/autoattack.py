@@ -62,12 +62,14 @@ def run_autoattack(victim: Victim, budget: Budget, tiles: Tensor, labels: Tensor
     log.addHandler(collected)
     try:
         for member in members(classes)[:-1]:
-            attempt(member, victim.exact, attempt(member, victim.fast, standing.clone()))
+            attempt(member, victim.precise, attempt(member, victim.fast, standing.clone()))
         before_square = standing.clone()
-        attempt("square", victim.exact, before_square)  # it compares losses that differ by less than bfloat16 resolves
+        attempt("square", victim.precise, before_square)
     finally:
         log.removeHandler(collected)
-    return Outcome(attacked, before_square & ~standing, sorted({record.getMessage() for record in collected.buffer}))
+    # With three classes it warns against the targeted DLR loss even when that is left out.
+    warnings = {text for record in collected.buffer if "targeted DLR" not in (text := record.getMessage())}
+    return Outcome(attacked, before_square & ~standing, sorted(warnings))
 
 
 def _ensemble(model: nn.Module, budget: Budget, classes: int, seed: int, device: torch.device) -> Any:

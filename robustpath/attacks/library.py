@@ -44,7 +44,7 @@ def build_attack(entry: Attack, budget: Budget, victim: Victim, classes: int, se
     arguments = defaults | {key: value for key, value in automatic.items() if key in defaults}
     arguments |= {argument: value for argument, (_, value) in ours.items() if value is not None}
 
-    attack = kind(victim.exact if name in _NEED_FLOAT32 else victim.fast, **arguments)
+    attack = kind(victim.precise if name in _NEED_FLOAT32 else victim.fast, **arguments)
     if entry.targeted:
         if "targeted" not in attack.supported_mode:
             raise UserError(f"targeted: {name} has no targeted mode; remove this key")

@@ -1,6 +1,6 @@
 """A classifier under attack."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -12,14 +12,18 @@ from robustpath.runtime.speed import FastClassifier, frozen
 
 @dataclass(frozen=True)
 class Victim:
-    """`fast` gives the gradients. `exact` is the stored model in float32, and alone decides what is fooled."""
-
     exact: nn.Module
+    """The stored model in float32, which alone decides what is fooled."""
     fast: nn.Module
+    """For gradients."""
+    precise: nn.Module
+    """As fast as float32 allows, for attacks that compare nearly equal losses."""
 
     @classmethod
     def of(cls, classifier: nn.Module, size: int, compute: Compute) -> "Victim":
-        return cls(frozen(classifier, compute), FastClassifier(classifier, size, compute))
+        fast = FastClassifier(classifier, size, compute)
+        precise = FastClassifier(classifier, size, replace(compute, bfloat16=False)) if compute.bfloat16 else fast
+        return cls(frozen(classifier, compute), fast, precise)
 
     @torch.no_grad()
     def is_right(self, tiles: Tensor, labels: Tensor) -> Tensor:

@@ -41,7 +41,7 @@ class Blur(Defence):
             tiles, (reach,) * 4, mode="replicate"
         )  # torchvision's own padding fails on tiny tiles
         with torch.autocast(tiles.device.type, enabled=False):
-            return gaussian_blur(extended, [2 * reach + 1], [self.radius])[..., reach:-reach, reach:-reach]
+            return gaussian_blur(extended, [2 * reach + 1] * 2, [self.radius] * 2)[..., reach:-reach, reach:-reach]
 
 
 class Noise(Defence):

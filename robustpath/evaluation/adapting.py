@@ -71,7 +71,7 @@ class _Pair:
             generator = seeded_generator(seed)
 
             def logits_of(queried: Tensor) -> Tensor:
-                return self.victim.exact(self.defence(queried, generator))
+                return self.victim.precise(self.defence(queried, generator))
 
             norm = budget.norm.capitalize()
             search = SquareAttack(logits_of, norm, queries, budget.reach, seed=seed, device=tiles.device)

@@ -69,8 +69,8 @@ def test_rounding_looks_robust_to_a_naive_attack(linear):
 def test_a_little_noise_looks_robust_to_a_naive_attack_and_is_broken(linear, cpu):
     victim, tiles, labels = linear(count=64, size=16)
     model = Through(Noise(8 / 255), victim.exact)
-    naive = torchattacks.DeepFool(model)(tiles, labels)  # stops at the first draw that it fools
-    assert accuracy(model, naive, labels) > 0.35
+    naive = torchattacks.Square(model, eps=BUDGET.eps, n_queries=500)(tiles, labels)  # trusts every single draw
+    assert accuracy(model, naive, labels) > 0.5
     assert accuracy(model, ours(model.defence, victim, tiles, labels, cpu).tiles, labels) < 0.02
 
 

@@ -99,16 +99,22 @@ def test_autoattack_breaks_exactly_the_breakable_tiles_of_a_linear_model(linear,
     budget, weight, logits = Budget("linf", 4 / 255), victim.exact[1].weight, victim.exact(tiles)
     breakable = (logits[:, 0] - logits[:, 1]).abs() < budget.eps * (weight[0] - weight[1]).abs().sum()
     if misleading:  # a fast model that is wrong where the exact one is right must not spare those tiles
-        victim = Victim(victim.exact, lambda batch, exact=victim.exact: -exact(batch))
+        victim = Victim(victim.exact, lambda batch, exact=victim.exact: -exact(batch), victim.precise)
     outcome = run_autoattack(victim, budget, tiles, labels, 2, seed=0)
     assert 0 < breakable.sum() < len(tiles) and not outcome.broken_by_square.any()
     assert torch.equal(~victim.is_right(outcome.tiles, labels), breakable)
     assert torch.equal(outcome.tiles[~breakable], tiles[~breakable])
 
 
-def test_saturated_logits_raise_the_zero_gradient_flag_and_autoattacks_warning(linear):
+def test_saturated_logits_raise_the_zero_gradient_flag(linear):
     victim, tiles, labels = linear(classes=4)
     assert not victim.has_dead_gradient(tiles, labels).any()
     victim, tiles, labels = linear(classes=4, scale=10_000)
     assert victim.has_dead_gradient(tiles, labels).any()
-    assert "zero gradient" in " ".join(run_autoattack(victim, Budget("linf", 0.2), tiles, labels, 4, seed=0).warnings)
+
+
+def test_autoattacks_warnings_are_kept(linear, cpu):
+    victim, tiles, labels = linear(classes=4)
+    victim = Victim.of(victim.exact.append(torch.nn.Softmax(1)), 6, cpu)
+    (warning,) = run_autoattack(victim, Budget("linf", 0.2), tiles, labels, 4, seed=0).warnings
+    assert "the output is a probability distribution" in warning

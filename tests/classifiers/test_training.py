@@ -42,8 +42,11 @@ def test_patience_stops_training(job, phantom, monkeypatch):
 
 
 def test_a_slow_moving_average_still_leaves_its_initial_weights(job, phantom):
-    _, history = train_classifier(job, Classifier(**SMALL, epochs=12, lr=0.02, ema=0.9999), phantom)
-    assert history.val_loss.min() < history.val_loss.iloc[0] - 0.1
+    def head(**settings):
+        return train_classifier(job, Classifier(**SMALL, epochs=1, **settings), phantom)[0].net.fc.weight
+
+    initial, trained, averaged = head(lr=1e-12), head(lr=0.02), head(lr=0.02, ema=0.9999)
+    assert 0 < (averaged - trained).norm() < 0.3 * (initial - trained).norm()
 
 
 def test_the_whole_recipe_resumes_to_the_same_weights(job, phantom, tmp_path, monkeypatch):

@@ -24,7 +24,7 @@ def test_haar_equals_pywavelets(height, width):
     np.testing.assert_allclose(details, np.stack(expected_details), atol=1e-12)
 
 
-@pytest.mark.parametrize("label", [2, 3, 6, 8])
+@pytest.mark.parametrize("label", ["debris", "lymphocytes", "mucosa", "tumour"])
 def test_separation_recovers_the_phantoms_true_stains(label):
     tile = render(label, 48, hue_drift=0)
     amounts = separate_stains(to_batch(tile.pixels[None]))[0].numpy()

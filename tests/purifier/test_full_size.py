@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from benchmarks.stable_diffusion import random_v15
 from skimage.metrics import peak_signal_noise_ratio
 
+from benchmarks.stable_diffusion import random_v15
 from robustpath.classifiers import create
 from robustpath.config.data import Data
 from robustpath.config.loading import load_params

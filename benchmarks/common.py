@@ -1,0 +1,45 @@
+"""The trained models that the benchmarks use, and a row of the table."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from robustpath.data.batches import to_batch
+from robustpath.data.store import TileStore
+from robustpath.data.subsets import subset
+from robustpath.runtime.compute import Compute
+from stages.harness.paths import TILES
+
+
+@dataclass(frozen=True)
+class Setting:
+    workspace: Path
+    compute: Compute
+    classifier: Path
+    robust: Path
+    purifier: Path
+
+    def tiles(self, count: int) -> tuple[Tensor, Tensor]:
+        store, device = TileStore(self.workspace / TILES), self.compute.device
+        rows = subset(store, "val", 0, count)
+        return to_batch(store.tiles[rows], device), torch.tensor(store.labels[rows], device=device)
+
+
+def row(name: str, peer: float, ours: float, note: str = "") -> str:
+    return f"| {name} | {peer:.3g} s | {ours:.3g} s | {peer / ours:.1f}x | {note} |"
+
+
+def timed(work: Callable[[], Tensor], repeats: int = 1) -> tuple[float, Any]:
+    """The best time, and the result. Copying it to the CPU waits for a GPU to finish."""
+    seconds = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        result = work()
+        result.cpu()
+        seconds.append(time.perf_counter() - began)
+    return min(seconds), result

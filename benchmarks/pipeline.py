@@ -1,0 +1,71 @@
+"""How the stages grow with the number of tiles, and what DVC costs by itself."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks.common import Setting
+from robustpath.classifiers.model import create
+from robustpath.classifiers.storage import save_classifier
+from robustpath.config.presets import customised, preset_text
+from robustpath.data.sources.phantom import CLASSES
+from robustpath.workspace import create_workspace
+
+MEASURED = ["fetch", "score", "attack net pgd", "purify saved"]
+STAGES = ["plan", "fetch", "classifier net", "score", "defence saved", "attack net pgd", "purify saved"]
+
+
+def _stage(command: str, folder: Path) -> tuple[float, float]:
+    """Seconds, and the peak of private memory in MB. Mapped files do not count: the kernel can drop them."""
+    module, *entries = command.split()
+    began, peak = time.perf_counter(), 0
+    process = psutil.Popen([sys.executable, "-m", f"stages.{module}", *entries], cwd=folder, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            memory = process.memory_info()
+            peak = max(peak, memory.rss - getattr(memory, "shared", 0))
+        time.sleep(0.02)
+    if process.returncode:
+        raise RuntimeError(f"the stage `{command}` failed")
+    return time.perf_counter() - began, peak / 1e6
+
+
+def _measure(setting: Setting, folder: Path, tiles_per_slide: int) -> dict[str, tuple[float, float]]:
+    changes = [
+        f"data.tiles_per_slide={tiles_per_slide}",
+        f"classifiers={{net: {{checkpoint: '{folder.parent / 'net'}'}}}}",
+        "purifiers={}",
+        f"defences={{saved: {{kind: saved, path: '{setting.purifier.absolute()}'}}}}",
+        "attacks={pgd: {steps: 5, tiles: all}}",
+        "adaptive={}",
+        "evaluation.draws=1",
+    ]
+    create_workspace(folder, customised(preset_text("demo"), changes))
+    return {command: _stage(command, folder) for command in STAGES}
+
+
+def scaling(setting: Setting) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        save_classifier(create("dct_tiny", len(CLASSES), 32, classes=CLASSES), Path(scratch) / "net")
+        few, many = (_measure(setting, Path(scratch) / str(count), count) for count in (72, 720))
+    for command in MEASURED:
+        (short, small), (long, large) = few[command], many[command]
+        memory = f"private memory {large:.0f} MB against {small:.0f}: {large / small:.2f}x"
+        name = f"`{command.split()[0]}`, 28,800 phantom tiles against 2,880"
+        yield f"| {name} | {long:.3g} s | {short:.3g} s | {long / short:.1f}x | {memory} |"
+
+
+def idle(setting: Setting) -> Iterator[str]:
+    if subprocess.run(["dvc", "status", "--quiet"], cwd=setting.workspace, check=False).returncode:
+        yield "| `dvc repro` with nothing to do | | | | not measured: the workspace is not up to date |"
+        return
+    began = time.perf_counter()
+    output = subprocess.run(["dvc", "repro"], cwd=setting.workspace, check=True, capture_output=True, text=True).stdout
+    seconds, stages = time.perf_counter() - began, output.count("skipping")
+    yield f"| `dvc repro` with nothing to do | | {seconds:.3g} s | | {stages} stages |"

@@ -1,0 +1,144 @@
+"""Real kills and real processes, against one unbroken run in one process."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+SMALL = [
+    "classifiers={net: {arch: dct_tiny, epochs: 12, batch_size: 16, ema: 0.9}}",
+    "purifiers={}",
+    "hardened={}",
+    "adaptive={}",
+    "defences={noise: {kind: noise}}",
+    "attacks={pgd: {steps: 20, tiles: all}}",
+    "evaluation.chunk=2",
+    "runtime.checkpoint_seconds=0",
+]
+TABLES = ["results.csv", "fidelity.csv", "predictions.csv", "metrics.json"]
+
+
+def small(workspace_at, folder):
+    workspace = workspace_at(folder, *SMALL)
+    workspace.env["OMP_NUM_THREADS"] = "1"  # a sum's last bit can depend on the number of threads
+    return workspace
+
+
+@pytest.fixture(scope="module")
+def unbroken(workspace_at, tmp_path_factory):
+    workspace = small(workspace_at, tmp_path_factory.mktemp("unbroken"))
+    workspace.repro()
+    return workspace
+
+
+def kill_once_it_has_saved(workspace, pattern):
+    """Returns the file of progress that the run had written."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(
+        ["dvc", "repro"], cwd=workspace.folder, env=workspace.env, start_new_session=True, **quiet
+    ) as run:
+        while not (saved := list((workspace / "data/progress").glob(pattern))):
+            assert run.poll() is None, "it finished before it could be killed"
+            time.sleep(0.01)
+        os.killpg(run.pid, signal.SIGKILL)
+    return saved[0]
+
+
+def timing(workspace, stage):
+    return json.loads((workspace / f"data/timings/{stage}.json").read_text())
+
+
+def test_killed_training_and_a_killed_attack_end_as_an_unbroken_run_does(unbroken, workspace_at, tmp_path):
+    broken = small(workspace_at, tmp_path)
+    kill_once_it_has_saved(broken, "classifier@net/*/checkpoint.safetensors")
+    assert not (broken / "data/models/classifiers/net").exists()
+    kill_once_it_has_saved(broken, "attack@net-pgd/*/*/2.npz")
+    assert not (broken / "data/attacked/net/pgd").exists()
+    broken.repro()
+    assert timing(broken, "classifier@net")["resumed"] and timing(broken, "attack@net-pgd")["resumed"]
+    for folder in ("data/models", "data/attacked", "data/purified"):
+        assert broken.contents(folder) == unbroken.contents(folder)
+    for table in TABLES:
+        assert (broken / "reports" / table).read_bytes() == (unbroken / "reports" / table).read_bytes()
+
+    broken.set("attacks.pgd.eps=8/255")
+    stale = kill_once_it_has_saved(broken, "attack@net-pgd/*/*/2.npz")
+    broken.set("attacks.pgd.steps=1")
+    broken.repro("attack@net-pgd")
+    assert not timing(broken, "attack@net-pgd")["resumed"] and not stale.exists()
+
+
+def copy_of(workspace, workspace_at, folder):
+    shutil.copytree(workspace.folder, folder, symlinks=True)
+    return small(workspace_at, folder)
+
+
+def test_two_processes_give_the_same_tiles_and_make_nothing_stale(unbroken, workspace_at, tmp_path):
+    shared = copy_of(unbroken, workspace_at, tmp_path / "copy")
+    shared.set("runtime.processes=2")
+    assert shared.repro() == set()
+    shared.repro("--force", "--single-item", "attack@net-pgd", "purify-defence@noise")
+    assert timing(shared, "attack@net-pgd")["processes"] == timing(shared, "purify@noise")["processes"] == 2
+    for folder in ("data/attacked", "data/purified"):
+        assert shared.contents(folder) == unbroken.contents(folder)
+
+
+def test_data_parallel_training_keeps_the_ranks_equal_and_matches_one_process(tmp_path):
+    (tmp_path / "train.py").write_text("""
+import sys
+from pathlib import Path
+import numpy as np, torch
+from robustpath.config.run import Runtime
+from robustpath.runtime.compute import choose_compute
+from robustpath.runtime.job import Job
+from robustpath.runtime.training import Objective, Schedule, train
+
+class Regression(Objective):
+    def __init__(self):
+        super().__init__()
+        self.line, self.points = torch.nn.Linear(3, 1), torch.rand(20, 4)
+    def forward(self, rows, step):
+        return (self.line(self.points[rows, :3])[:, 0] - self.points[rows, 3]).square().mean()
+
+compute = choose_compute(Runtime(device="cpu"))
+torch.manual_seed(0)
+objective = Regression()
+schedule = Schedule(steps=9, batch_size=5, warmup_steps=0, cosine=False, round_steps=3, accumulate=2)
+optimizer = torch.optim.SGD(objective.parameters(), 0.1)
+train(Job(compute, 0, Path("progress")), "", objective, optimizer, schedule, np.arange(20))
+Path(f"{compute.rank}-of-{compute.processes}").write_text(str(objective.line.weight.flatten().tolist()))
+compute.finish()
+""")
+    rendezvous = "--nnodes=1 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    for launcher in ([], ["-m", "torch.distributed.run", *rendezvous.split(), "--nproc-per-node=2"]):
+        subprocess.run([sys.executable, *launcher, "train.py"], cwd=tmp_path, env=env, check=True)
+    alone, first, second = (json.loads((tmp_path / name).read_text()) for name in ("0-of-1", "0-of-2", "1-of-2"))
+    assert first == second == pytest.approx(alone, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_every_stage_runs_on_two_machines_that_a_launcher_starts(workspace_at, tmp_path):
+    """Both machines are this one, on the loopback address."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    rendezvous = f"--rdzv-backend=c10d, '--rdzv-endpoint=127.0.0.1:{port}', --local-addr=127.0.0.1"
+    workspace = workspace_at(
+        tmp_path,
+        "~classifiers.wasa",
+        "~classifiers.dct",
+        "defences={}",
+        f"runtime.torchrun=[--nnodes=2, {rendezvous}]",
+        """runtime.launcher=[sh, -c, '"$@" & "$@" && wait $!', launcher]""",
+    )
+    workspace.env |= {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
+    workspace.repro()
+    stages = ["classifier@resnet50", "autoencoder", "teacher", "distill@sawr", "harden@joint", "adaptive@sawr"]
+    assert [timing(workspace, stage)["processes"] for stage in stages] == [2] * 6
+    assert set(workspace.results().threat) == {"none", "classifier", "adaptive"}
