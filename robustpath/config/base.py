@@ -4,7 +4,16 @@ import re
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 NONE = "none"  # stands for "no defence" and "no attack" in parameters and tables
 MAX_TILE_SIZE = 1024
@@ -90,6 +99,15 @@ class Budgeted(Section):
     """The budget on pixels in [0, 1], such as `4/255`. A list runs the attack at each budget."""
     tiles: TileCount = 128
     """How many tiles to attack, or `all`. Subsets are seeded, keep the classes' proportions, and nest."""
+
+    @field_validator("eps")
+    @classmethod
+    def _whole_levels(cls, budgets: tuple[float, ...], info: ValidationInfo) -> tuple[float, ...]:
+        """0.0156 is meant as 4/255. Taken at its word, it would allow an 8-bit tile only 3 grey levels."""
+        if info.data.get("norm") != "linf":
+            return budgets
+        nearest = [max(round(eps * 255), 1) / 255 for eps in budgets]
+        return tuple(whole if abs(eps - whole) < 1e-4 else eps for eps, whole in zip(budgets, nearest, strict=True))
 
     @model_validator(mode="after")
     def _budgets_make_sense(self) -> Self:

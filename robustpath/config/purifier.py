@@ -50,7 +50,7 @@ class Optimisation(Section):
 
 class Autoencoder(Optimisation):
     crop: TileSize | None = 32
-    """Train on random crops of this size; empty means whole tiles."""
+    """Train on random crops of this size; empty, or with `backbone.resolution`, on whole tiles."""
     width: PositiveCount = 32
     """Channels inside the encoder and decoder."""
     blocks: PositiveCount = 1
@@ -72,7 +72,7 @@ class Lora(Section):
 
 class Teacher(Optimisation):
     crop: TileSize | None = 32
-    """Train on random crops of this size; empty means whole tiles."""
+    """Train on random crops of this size; empty, or with `backbone.resolution`, on whole tiles."""
     widths: Annotated[tuple[Annotated[int, Field(gt=0, multiple_of=8)], ...], Field(min_length=1)] = (16, 32)
     """`compact`: channels at each level of the U-Net, multiples of 8."""
     max_timestep: Timestep = 999

@@ -68,10 +68,11 @@ class _Pair:
 
         def work(span: slice) -> Arrays:
             (tiles, labels), seed = sample.batch(span), derive_seed(sample.job.seed, title, span.start)
-            generator = seeded_generator(seed)
 
             def logits_of(queried: Tensor) -> Tensor:
-                return self.victim.precise(self.defence(queried, generator))
+                # One fixed draw, whatever a tile's place in the batch: else the search would only compare noise.
+                defended = [self.defence(tile[None], seeded_generator(seed)) for tile in queried]
+                return self.victim.precise(torch.cat(defended))
 
             norm = budget.norm.capitalize()
             search = SquareAttack(logits_of, norm, queries, budget.reach, seed=seed, device=tiles.device)

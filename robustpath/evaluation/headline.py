@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from robustpath.config.attack import PGD_STEPS
 from robustpath.config.base import NONE
 from robustpath.config.params import Params
 from robustpath.evaluation.accuracy import RULES, Budget, Outcome, Outcomes
@@ -15,7 +16,7 @@ from robustpath.evaluation.records import Condition
 
 FAILED_CHECK = "a sanity check failed"
 MIN_STEPS = 10
-WEAK_ATTACKS = f"no PGD, AutoAttack or adaptive attack of {MIN_STEPS} steps or more ran"
+WEAK_ATTACKS = f"no PGD, AutoAttack or adaptive attack of {MIN_STEPS} steps or more could reach the budget"
 STRONG_METHODS = {"pgd", "pgdl2", "apgd", "autoattack"}
 
 
@@ -146,4 +147,6 @@ def _is_strong(attack: Condition, params: Params) -> bool:
     if attack.threat == "adaptive":
         return params.adaptive[attack.attack.removeprefix("adaptive-")].steps >= MIN_STEPS
     entry = params.attacks[attack.attack]
-    return entry.method.lower() in STRONG_METHODS and (entry.steps is None or entry.steps >= MIN_STEPS)
+    steps = entry.steps or PGD_STEPS
+    reaches_the_budget = entry.step is None or steps * entry.step >= attack.eps * (1 - 1e-9)
+    return entry.method.lower() in STRONG_METHODS and steps >= MIN_STEPS and reaches_the_budget

@@ -31,10 +31,10 @@ def train_autoencoder(
 class _Reconstruction(Restoration):
     def __init__(self, job: Job, config: Autoencoder, store: TileStore, codec: Codec) -> None:
         super().__init__(job, config, store)
-        self.config, self.codec = config, codec
+        self.config, self.codec, self.crop = config, codec, codec.usable_crop(config.crop)
 
     def forward(self, rows: np.ndarray, step: int) -> Tensor:
-        tiles, _ = self.batch(rows, self.config.crop)
+        tiles, _ = self.batch(rows, self.crop)
         with self.compute.autocast():
             latents = self.codec.encode(tiles)
             noisy = latents + self.config.latent_noise * torch.randn_like(latents)
@@ -49,5 +49,5 @@ class _Reconstruction(Restoration):
         """Training leaves the variance near 1; the scaling factor takes it the rest of the way."""
         seed_globals(derive_seed(self.job.seed, "calibration"))
         rows = np.random.choice(self.store.rows("train"), (CALIBRATION_TILES // 16, 16))
-        power = torch.stack([self.codec.encode(self.batch(part, self.config.crop)[0]).square().mean() for part in rows])
+        power = torch.stack([self.codec.encode(self.batch(part, self.crop)[0]).square().mean() for part in rows])
         self.codec.vae.register_to_config(scaling_factor=power.mean().rsqrt().item())

@@ -27,6 +27,10 @@ class Codec(nn.Module):
     def is_compact(self) -> bool:
         return isinstance(self.vae, AutoencoderTiny)
 
+    def usable_crop(self, side: int | None) -> int | None:
+        """A crop that is then resized to the working resolution would show tissue at the wrong magnification."""
+        return None if self.resolution else side
+
     def working_copy(self, tiles: Tensor) -> Tensor:
         """The tiles as the encoder sees them."""
         if self.resolution:

@@ -41,7 +41,7 @@ class _Denoising(Restoration):
         self.config, self.teacher = config, teacher
 
     def forward(self, rows: np.ndarray, step: int) -> Tensor:
-        teacher, (tiles, _) = self.teacher, self.batch(rows, self.config.crop)
+        teacher, (tiles, _) = self.teacher, self.batch(rows, self.teacher.codec.usable_crop(self.config.crop))
         timesteps = torch.randint(self.config.max_timestep + 1, (len(tiles),), device=tiles.device)
         with self.compute.autocast():
             latents = teacher.codec.encode(tiles)

@@ -94,3 +94,8 @@ def test_a_purifier_inherits_from_distill_key_by_key(load):
 
 def test_setting_a_value_keeps_every_comment():
     assert re.findall("#.*", customised(DEMO, ["data.size=64", "distill.timestep=99"])) == re.findall("#.*", DEMO)
+
+
+def test_a_decimal_that_stands_for_a_whole_grey_level_gets_that_level():
+    assert Attack(eps=[0, 0.0156, 0.031372, 0.03]).eps == (0, 4 / 255, 8 / 255, 0.03)
+    assert Attack(norm="l2", eps=0.0156).eps == (0.0156,)

@@ -60,7 +60,7 @@ def test_a_defence_is_scored_on_what_it_stored_with_the_attacks_targets(sample, 
 
 
 def adaptive(sample, model, tmp_path):
-    out, entry = Results(tmp_path / "out"), Adaptive(classifier="net", defence="noise", steps=6, draws=2, check_tiles=9)
+    out, entry = Results(tmp_path / "out"), Adaptive(classifier="net", defence="noise", eps=16 / 255, steps=20, draws=2)
     attack_adaptively(sample, "pair", entry, model, Noise(0.03), out)
     return out
 
@@ -75,7 +75,7 @@ def test_a_sound_adaptive_attack_passes_every_check(sample, nearest_mean, tmp_pa
 def test_a_misleading_gradient_fails_the_checks(sample, nearest_mean, tmp_path):
     nearest_mean.register_forward_hook(lambda _model, _inputs, logits: 2 * logits.detach() - logits)
     failed = {check.name for check in adaptive(sample, nearest_mean, tmp_path).checks() if not check.passed}
-    assert checks.LARGE_BUDGET in failed
+    assert {checks.LARGE_BUDGET, checks.GRADIENT_FREE} <= failed
 
 
 def test_a_rival_attack_must_win_by_more_than_noise():

@@ -22,7 +22,13 @@ PARAMS = parse_params(
         "purifiers": {},
         "hardened": {},
         "defences": {"blur": {"kind": "blur"}},
-        "attacks": {"pgd": {}, "auto": {"method": "AutoAttack"}, "fgsm": {"method": "FGSM"}, "short": {"steps": 2}},
+        "attacks": {
+            "pgd": {},
+            "auto": {"method": "AutoAttack"},
+            "fgsm": {"method": "FGSM"},
+            "short": {"steps": 2},
+            "timid": {"step": 1e-4},
+        },
         "adaptive": {"a": {"classifier": "net", "defence": "blur"}},
     }
 )
@@ -106,6 +112,7 @@ def test_ranks_and_differences_use_the_shared_tiles():
         ("pgd", "55" + "0" * 18, False, "", "unclear"),
         ("pgd", "5" * 20, True, FAILED_CHECK, "in doubt"),
         ("fgsm", "5" * 20, False, WEAK_ATTACKS, "in doubt"),
+        ("timid", "5" * 20, False, WEAK_ATTACKS, "in doubt"),
         ("short", "5" * 20, False, WEAK_ATTACKS, "in doubt"),
     ],
 )

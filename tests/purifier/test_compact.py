@@ -161,3 +161,11 @@ def test_hardening_changes_the_classifier_only_if_joint(compact, job, phantom, s
     harden(job, config, purifier, small_classifier, phantom)
     assert purifier.timestep == 150 and (purifier.diffusion.codec.encode(tiles) - latents).abs().max() > 1e-5
     assert torch.equal(small_classifier(tiles), logits) != joint
+
+
+def test_a_working_resolution_trains_on_whole_tiles(job, phantom, monkeypatch):
+    sides = []
+    monkeypatch.setattr("robustpath.purifier.objective.random_crops", lambda tiles, side: sides.append(side) or tiles)
+    codec, _ = train_autoencoder(job, Autoencoder(steps=1, batch_size=2, width=8, crop=16), 24, phantom)
+    train_teacher(job, Backbone(resolution=24), Teacher(steps=1, batch_size=2, widths=(8,), crop=16), codec, phantom)
+    assert set(sides) == {None}

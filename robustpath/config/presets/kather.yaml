@@ -49,6 +49,7 @@ attacks:
   pgd: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: all, classifiers: [resnet50, wasa, dct]}
   targeted:
     {method: PGD, targeted: true, eps: 16/255, steps: 40, step: 0.4/255, tiles: all, classifiers: [resnet50, wasa, dct]}
+  pgd_128: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: 128, classifiers: [resnet50_at, resnet50_at_long]}
   autoattack: {method: AutoAttack, eps: 4/255, tiles: 128, classifiers: [resnet50, wasa, dct]}
 
 adaptive:
