@@ -58,7 +58,7 @@ class Hardened(Optimisation):
     """Train a copy of the classifier too. Otherwise the result is a plug-in for the unchanged classifier."""
     lr: PositiveNumber = 5e-4
     """Peak learning rate of the purifier."""
-    classifier_lr: PositiveNumber = 3e-4
+    classifier_lr: PositiveNumber = 5e-5
     """`joint`: peak learning rate of the classifier."""
     timestep: Timestep | None = None
     """The noise level; empty keeps the purifier's."""
@@ -66,7 +66,7 @@ class Hardened(Optimisation):
     """L-inf budget of the training attack, which goes through purifier and classifier."""
     attack_steps: PositiveCount = 3
     """Its PGD steps."""
-    fidelity: Number = 5.0
+    fidelity: Number = 1.0
     """Weight of the L1 distance to the clean tile, beside the cross-entropy."""
     clean: Number = 0.0
     """Weight of the cross-entropy on purified clean tiles."""

@@ -30,9 +30,8 @@ def harden(
         diffusion.checkpoint_gradients()
     if config.timestep is not None:
         purifier.timestep = config.timestep
-    history = placed(_Hardening(job, config, store, purifier, classifier), job.compute).fit("harden")
-    classifier.eval()
-    return history
+    # Batch norm keeps its statistics: with those of each batch, the model trained is not the model attacked.
+    return placed(_Hardening(job, config, store, purifier, classifier.eval()), job.compute).fit("harden")
 
 
 class _Hardening(Restoration):
@@ -53,12 +52,11 @@ class _Hardening(Restoration):
     def forward(self, rows: np.ndarray, step: int) -> Tensor:
         config, (tiles, labels) = self.config, self.batch(rows)
         with self.compute.autocast():
-            self.classifier.eval()
             inputs = perturb(self._logits, tiles, labels, config.eps, config.attack_steps)
             if config.clean:
                 inputs, tiles, labels = torch.cat([inputs, tiles]), tiles.repeat(2, 1, 1, 1), labels.repeat(2)
             purified = self.purifier.unclamped(inputs, 1, torch.default_generator)
-            logits = self.classifier.train(config.joint)(purified.clamp(0, 1))
+            logits = self.classifier(purified.clamp(0, 1))
         attacked, clean = functional.cross_entropy(logits.float(), labels, reduction="none").tensor_split([len(rows)])
         loss = attacked.mean() + config.fidelity * functional.l1_loss(purified, tiles)
         return loss + config.clean * clean.mean() if config.clean else loss

@@ -42,8 +42,8 @@ defences:
   jpeg: {kind: jpeg, quality: 50}
 
 hardened:
-  plugin: {purifier: sawr, classifier: resnet50, steps: 300, batch_size: 32}
-  joint: {purifier: sawr, classifier: resnet50_at, joint: true, steps: 300, batch_size: 32}
+  plugin: {purifier: sawr, classifier: resnet50, timestep: 279, steps: 400, batch_size: 16, lr: 1e-3}
+  joint: {purifier: sawr, classifier: resnet50_at, joint: true, timestep: 279, steps: 500, batch_size: 16}
 
 attacks:
   pgd: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: all, classifiers: [resnet50, wasa, dct]}
