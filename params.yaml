@@ -22,7 +22,7 @@ backbone:
   kind: compact
 
 # The compact backbone's latent space.
-autoencoder: {steps: 2000, batch_size: 16}
+autoencoder: {steps: 6000, batch_size: 16}
 
 # A diffusion model of clean tissue.
 teacher: {steps: 600, batch_size: 16, max_timestep: 299}
@@ -55,6 +55,7 @@ attacks:
   pgd: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: 32}
   targeted: {method: PGD, targeted: true, eps: 16/255, steps: 40, step: 0.4/255, tiles: 32}
   autoattack: {method: AutoAttack, eps: 4/255, tiles: 32, classifiers: [resnet50]}
+  budgets: {method: PGD, eps: [1/255, 2/255, 8/255], steps: 20, tiles: 32, classifiers: [resnet50]}
 
 # Attacks through a defence. Only a pair listed here gets a headline figure.
 adaptive:

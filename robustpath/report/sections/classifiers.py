@@ -85,6 +85,6 @@ def _attention(findings: Findings, name: str, path: Path) -> Iterator[Block]:
     for index, tile in enumerate(findings.clean_tiles(min(len(selected), findings.params.report.gallery_tiles))):
         lit = with_tokens(tile, selected[index])
         pictures.append(tile_picture(findings, f"tokens.{name}.{index}.tile", tile, Cell(labels[index])))
-        pictures.append(tile_picture(findings, f"tokens.{name}.{index}", lit, Cell("Its tokens")))
+        pictures.append(tile_picture(findings, f"tokens.{name}.{index}", lit, Cell(f"Tokens of {labels[index]}")))
     if pictures:
         yield Strip("Selected tokens: the brighter a cell, the more blocks attended to it", pictures)
