@@ -7,6 +7,7 @@ IN_VENV := PATH="$(BIN):$$PATH"
 
 repro: .venv/installed
 	@test -e .git || "$(BIN)/dvc" config --local core.no_scm true
+	@"$(BIN)/robustpath" check
 	$(IN_VENV) dvc repro
 
 test: .venv/installed

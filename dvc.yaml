@@ -9,17 +9,17 @@ stages:
     params:
       - params.yaml:
     outs:
-      - data/watch/checked:
-          persist: true # turns off the run cache, which would not restore the links
+      - data/watch/targets.txt:
+          cache: false # DVC could restore this list, but not the links that it describes
 
   plan:
     cmd: python -m stages.plan
     params:
       - params.yaml:
-    deps: [stages, data/watch/checked, data/watch/package, data/watch/root, data/watch/models]
+    deps: [stages, data/watch/targets.txt, data/watch/package, data/watch/root, data/watch/models]
     outs:
       - data/plan:
-          persist: true
+          cache: false
       - data/models/purifiers/none
 
   fetch:
@@ -33,24 +33,24 @@ stages:
     do:
       cmd: python -m stages.classifier ${key}
       params: [seed, "classifiers.${key}"]
-      deps: ["data/plan/classifier@${key}.json", data/tiles]
+      deps: ["data/plan/classifier@${key}.json", data/tiles/tiles.npy, data/tiles/index.csv]
       outs: ["data/models/classifiers/${key}"]
 
   score:
     cmd: python -m stages.score
-    deps: [data/plan/score.json, data/tiles, data/models/classifiers]
+    deps: [data/plan/score.json, data/tiles/tiles.npy, data/tiles/index.csv, data/models/classifiers]
     outs: [data/scores]
 
   autoencoder:
     cmd: python -m stages.autoencoder
     params: [seed, autoencoder]
-    deps: [data/plan/autoencoder.json, data/tiles]
+    deps: [data/plan/autoencoder.json, data/tiles/tiles.npy, data/tiles/index.csv]
     outs: [data/models/autoencoder]
 
   teacher:
     cmd: python -m stages.teacher
     params: [seed, teacher]
-    deps: [data/plan/teacher.json, data/tiles, data/models/autoencoder]
+    deps: [data/plan/teacher.json, data/tiles/tiles.npy, data/tiles/index.csv, data/models/autoencoder]
     outs: [data/models/teacher]
 
   distill:
@@ -60,7 +60,8 @@ stages:
       params: [seed, "purifiers.${key}"]
       deps:
         - data/plan/distill@${key}.json
-        - data/tiles
+        - data/tiles/tiles.npy
+        - data/tiles/index.csv
         - data/models/teacher
         - data/models/classifiers/${item.classifier}
       outs: ["data/models/purifiers/${key}"]
@@ -72,7 +73,8 @@ stages:
       params: [seed, "hardened.${key}"]
       deps:
         - data/plan/harden@${key}.json
-        - data/tiles
+        - data/tiles/tiles.npy
+        - data/tiles/index.csv
         - data/models/purifiers/${item.purifier}
         - data/models/classifiers/${item.classifier}
       outs: ["data/models/purifiers/${key}"]
@@ -93,7 +95,8 @@ stages:
     params: [seed, "attacks.${item.attack}"]
     deps:
       - data/plan/attack@${item.classifier}-${item.attack}.json
-      - data/tiles
+      - data/tiles/tiles.npy
+      - data/tiles/index.csv
       - data/models/classifiers/${item.classifier}
     outs: ["data/attacked/${item.classifier}/${item.attack}"]
 
@@ -104,7 +107,8 @@ stages:
       cmd: python -m stages.purify ${key}
       deps:
         - data/plan/purify@${key}.json
-        - data/tiles
+        - data/tiles/tiles.npy
+        - data/tiles/index.csv
         - data/models/purifiers/${key}
         - data/models/classifiers
         - data/attacked
@@ -123,7 +127,8 @@ stages:
       params: [seed, "adaptive.${key}"]
       deps:
         - data/plan/adaptive@${key}.json
-        - data/tiles
+        - data/tiles/tiles.npy
+        - data/tiles/index.csv
         - data/models/classifiers/${item.classifier}
         - data/models/purifiers/${item.defence}
       outs: ["data/adaptive/${key}"]

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from robustpath import workspace
+from robustpath.config.loading import load_params
 from robustpath.config.presets import PRESETS, customised, preset_text
 from robustpath.errors import UserError, explained
 
@@ -23,7 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('robustpath')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     added = {}
-    for command in (_init, _preset, _purify, _export, _upgrade):
+    for command in (_init, _preset, _check, _purify, _export, _upgrade):
         name = command.__name__.lstrip("_")
         added[name] = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         added[name].set_defaults(command=command)
@@ -57,6 +58,11 @@ def _preset(arguments: argparse.Namespace) -> None:
     """Rewrite params.yaml here from a preset. An edited one is kept beside it."""
     backup = workspace.write_params(Path(), customised(preset_text(arguments.preset), arguments.set))
     print(f"params.yaml is now the {arguments.preset} preset." + (f" Your old one is {backup}." if backup else ""))
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    """Validate params.yaml here. It explains the mistakes that stop DVC from reading dvc.yaml."""
+    load_params(Path("params.yaml"))
 
 
 def _purify(arguments: argparse.Namespace) -> None:

@@ -3,12 +3,18 @@
 import errno
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
 class UserError(ValueError):
     """A mistake that the user can mend. The message names the cause and the fix, on one line."""
+
+
+def few(names: Iterable[object], most: int = 3) -> str:
+    """The first few names, for a message of one line."""
+    listed = [str(name) for name in names]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
 @contextmanager

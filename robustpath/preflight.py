@@ -59,6 +59,10 @@ def _check_classifier(entry: Classifier, size: int) -> None:
     if entry.huggingface:
         require_model(entry.huggingface, ["config.json"])
     if entry.is_imported:
+        if entry.classes:  # the data's classes are compared once the tiles are in
+            from robustpath.classifiers.imported import import_classifier
+
+            import_classifier(entry, list(entry.classes), size)
         return
     from robustpath.classifiers.training import untrained_classifier
 

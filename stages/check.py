@@ -9,20 +9,21 @@ from robustpath.data.fetch import files_read
 from robustpath.errors import explained
 from stages.harness.own_models import own_models
 from stages.harness.paths import PARAMS, WATCH
-from stages.harness.watching import watch_files, watch_path
+from stages.harness.watching import list_targets, refuse_generated, watch_files, watch_path
 
 
 def main() -> None:
     params = load_params(PARAMS)
-    files_read(params.data)  # refuses a missing root or file
-    watch_path("package", Path(robustpath.__path__[0]).resolve())
-    watch_path("root", Path(params.data.root) if params.data.root else None)
-    watch_files("models", chain.from_iterable(own_models(params).values()))
+    root, models = Path(params.data.root) if params.data.root else None, [*chain(*own_models(params).values())]
+    refuse_generated([*files_read(params.data), *models])
+    package = Path(robustpath.__path__[0]).resolve()
+    package = package.relative_to(Path.cwd()) if package.is_relative_to(Path.cwd()) else package
+    targets = watch_path("package", package) + watch_path("root", root) + watch_files("models", models)
 
     from robustpath.preflight import preflight  # last, since it waits for torch
 
     preflight(params)
-    (WATCH / "checked").write_text("The same every time, so that checking makes no other stage stale.\n")
+    list_targets(WATCH / "targets.txt", targets)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import chain
 from pathlib import Path
 
 from robustpath.config.base import NONE
@@ -15,16 +16,18 @@ from stages.harness.code import source_files
 from stages.harness.own_models import own_models
 from stages.harness.paths import ADAPTIVE, ATTACKED, PARAMS, PLANS, PURIFIED, PURIFIERS
 from stages.harness.plans import plans
-from stages.harness.watching import NOT_EMPTY, watch_files
+from stages.harness.watching import NOT_EMPTY, list_targets, refuse_generated, watch_files
 
 
 def main() -> None:
     require_current(Path())
     params = load_params(PARAMS)
-    watch_files("tiles", files_read(params.data) if params.data.source == "manifest" else [])
-    models = own_models(params)
+    # An edit to a manifest or to a factory can name new files while params.yaml stays as it is.
+    tiles, models = files_read(params.data) if params.data.source == "manifest" else [], own_models(params)
+    refuse_generated(chain(tiles, *models.values()))
     shutil.rmtree(PLANS, ignore_errors=True)
     PLANS.mkdir(parents=True)
+    list_targets(PLANS / "targets.txt", watch_files("tiles", tiles) + watch_files("models", chain(*models.values())))
     for name, plan in plans(params).items():
         code = source_files([f"stages.{name.partition('@')[0]}", *plan.modules]) if plan.settings else []
         fields = {"settings": plan.settings, "code": content_digest(code), "models": content_digest(models[name])}

@@ -39,6 +39,7 @@ def _empty_hub(monkeypatch, tmp_path):
         ("classifiers.resnet50.pretrained=true", "classifiers.resnet50: .* cannot be fetched"),
         ("classifiers.resnet50.arch=resnet51", "classifiers.resnet50: no architecture is called 'resnet51'"),
         ("classifiers.wasa.options.keep=1", "classifiers.wasa: .*keep"),
+        ("classifiers.x={arch: resnet5O, checkpoint: /dev/null, classes: [a, b]}", "classifiers.x: .*resnet5O"),
         ("attacks.pgd.method=PDG", "attacks.pgd.method: no attack is called 'PDG'"),
         ("defences.old={kind: saved, path: gone}", "defences.old.path: gone has no purifier.json"),
     ],

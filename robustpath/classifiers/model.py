@@ -9,8 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from robustpath.config.classifier import FAMILIES, IMAGENET_MEAN, IMAGENET_STD
+from robustpath.config.classifier import FAMILIES
 from robustpath.errors import UserError
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class Crop(TypedDict):

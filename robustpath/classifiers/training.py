@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ ROBUST_VALIDATION_TILES, ROBUST_VALIDATION_STEPS = 128, 10
 
 
 def untrained_classifier(entry: Classifier, classes: list[str], size: int, pretrained: bool) -> TileClassifier:
-    shape = entry.model_dump(include={"input_size", "mean", "std"}) | entry.options
+    shape: dict[str, Any] = entry.model_dump(include={"input_size", "mean", "std"}) | entry.options
     return create(str(entry.arch), len(classes), size, classes=classes, pretrained=pretrained, **shape)
 
 

@@ -6,8 +6,6 @@ from pydantic import model_validator
 
 from robustpath.config.base import Budgeted, Count, KeyedError, Names, Options, PositiveCount, PositiveNumber
 
-PGD_STEPS = 100
-
 
 class Attack(Budgeted):
     method: str = "PGD"

@@ -1,5 +1,6 @@
 """The base class and value types that every section shares."""
 
+import os
 import re
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
@@ -76,6 +77,7 @@ TileSize = Annotated[int, Field(ge=16, le=MAX_TILE_SIZE), BeforeValidator(_numbe
 Timestep = Annotated[int, Field(ge=0, le=999), BeforeValidator(_number)]
 TileCount = Annotated[PositiveCount | None, BeforeValidator(_all_as_none)]
 Budgets = Annotated[tuple[Number, ...], Field(min_length=1), BeforeValidator(_as_list)]
+UserPath = Annotated[str, AfterValidator(os.path.expanduser)]
 Name = Annotated[str, AfterValidator(_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Options = dict[str, bool | int | float | str | list[int] | list[float] | None]

@@ -15,10 +15,8 @@ from robustpath.config.base import (
     Section,
     Share,
     TileSize,
+    UserPath,
 )
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 
 # Architectures of our own, and the module under robustpath.classifiers that holds each. The rest are timm's.
 FAMILIES = {"wasa_small": "wasa", "wasa_tiny": "wasa", "dct": "dct", "dct_tiny": "dct", "histogram": "histogram"}
@@ -64,11 +62,11 @@ class Classifier(Section):
     std: tuple[PositiveNumber, PositiveNumber, PositiveNumber] | None = None
     """Channel deviations divided by inside the model."""
 
-    checkpoint: str | None = None
+    checkpoint: UserPath | None = None
     """Your weights for `arch` or `factory` (safetensors or a state dict), or a robustpath classifier folder."""
-    huggingface: str | None = None
+    huggingface: UserPath | None = None
     """Your Hugging Face image classifier: a hub id or a folder."""
-    factory: str | None = None
+    factory: UserPath | None = None
     """Your Python function that returns a module, as `file.py:function`."""
     classes: tuple[str, ...] | None = None
     """Class names in the order of your model's outputs."""

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from robustpath.config.base import Count, KeyedError, PositiveCount, Section, Share, TileSize
+from robustpath.config.base import Count, KeyedError, PositiveCount, Section, Share, TileSize, UserPath
 
 PATHMNIST_SIZES = (28, 64, 128, 224)
 
@@ -13,7 +13,7 @@ PATHMNIST_SIZES = (28, 64, 128, 224)
 class Data(Section):
     source: Literal["phantom", "pathmnist", "kather2016", "pcam", "breakhis", "folder", "manifest"] = "phantom"
     """Where the tiles come from. `phantom` is synthetic."""
-    root: str | None = None
+    root: UserPath | None = None
     """Your folder or manifest, or a copy of a public data set on disk. Empty means download."""
     size: TileSize = 32
     """Side of the stored tiles in pixels, 16 to 1024. PathMNIST comes in 28, 64, 128 and 224."""

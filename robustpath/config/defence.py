@@ -4,7 +4,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from robustpath.config.base import KeyedError, Number, PixelDistance, PositiveCount, PositiveNumber, Section, Timestep
+from robustpath.config.base import (
+    KeyedError,
+    Number,
+    PixelDistance,
+    PositiveCount,
+    PositiveNumber,
+    Section,
+    Timestep,
+    UserPath,
+)
 from robustpath.config.purifier import Optimisation
 
 KEYS_BY_KIND = {
@@ -31,7 +40,7 @@ class Defence(Section):
     """`teacher` and `diffpure`: the noise level."""
     steps: PositiveCount | None = None
     """`diffpure`: reverse steps. Empty means one for each timestep, as published."""
-    path: str | None = None
+    path: UserPath | None = None
     """`saved`: the folder of a purifier trained earlier."""
 
     @property

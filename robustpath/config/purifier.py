@@ -13,17 +13,18 @@ from robustpath.config.base import (
     Section,
     TileSize,
     Timestep,
+    UserPath,
 )
 
 
 class Backbone(Section):
     kind: Literal["compact", "stable-diffusion"] = "compact"
     """`compact` is small and trained here from scratch; `stable-diffusion` is the paper's."""
-    model: str = "stable-diffusion-v1-5/stable-diffusion-v1-5"
+    model: UserPath = "stable-diffusion-v1-5/stable-diffusion-v1-5"
     """`stable-diffusion`: a hub id or a local folder."""
     prompt: str = ""
     """`stable-diffusion`: the prompt, which is embedded once."""
-    vae: str | None = None
+    vae: UserPath | None = None
     """A pretrained VAE (hub id or folder) in place of the backbone's own, such as `stabilityai/sd-vae-ft-mse`."""
     resolution: TileSize | None = None
     """Resize tiles to this before encoding, and back after decoding."""
@@ -113,7 +114,7 @@ class Wavelet(Section):
 
 
 class Edges(Section):
-    controlnet: str = "lllyasviel/sd-controlnet-canny"
+    controlnet: UserPath = "lllyasviel/sd-controlnet-canny"
     """A Canny ControlNet: a hub id or a folder."""
     scale: Number = 0.8
     """Its conditioning scale."""

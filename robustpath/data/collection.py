@@ -1,6 +1,6 @@
 """What a source hands to `fetch`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -36,11 +36,6 @@ class Collection:
     on_leak: Literal["refuse", "note"] = "note"
     """A user can mend their own split. A published one has to stay as it is."""
     notes: list[str] = field(default_factory=list)
-
-
-def some(names: Sequence[str], shown: int = 3) -> str:
-    """The first few names, for a message of one line."""
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
 def partial_copy_notes(found: int, published: int) -> list[str]:

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from robustpath.data.collection import Collection, Credit, Entry, some
+from robustpath.data.collection import Collection, Credit, Entry
 from robustpath.data.images import MAX_TILE_SIDE, read_rgb
 from robustpath.data.leaks import straddling
-from robustpath.errors import UserError
+from robustpath.errors import UserError, few
 
 MAX_TILES, MAX_CLASSES = 1_000_000, 256
 SPLIT_NAMES = {
@@ -44,12 +44,12 @@ class OwnTiles:
             raise UserError(f"{self.root} has {found}; a classifier needs tiles of two classes, so check data.root")
         if len(self.classes) > MAX_CLASSES:
             raise UserError(
-                f"{self.root} has {len(self.classes):,} classes ({some(self.classes)}), "
+                f"{self.root} has {len(self.classes):,} classes ({few(self.classes)}), "
                 f"and the limit is {MAX_CLASSES}; check that these are the labels"
             )
         if leaks := straddling(entries, [entry.group for entry in entries], "split"):
             raise UserError(
-                f"{self.root}: {len(leaks):,} of the patients or slides lie in more than one split: {some(leaks)}; "
+                f"{self.root}: {len(leaks):,} of the patients or slides lie in more than one split: {few(leaks)}; "
                 "move each to one split, or let robustpath make the split"
             )
         if not any(entry.split in ("", "train") for entry in entries):

@@ -8,9 +8,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from robustpath.config.data import Data
-from robustpath.data.collection import SPLITS, Collection, Entry, some
+from robustpath.data.collection import SPLITS, Collection, Entry
 from robustpath.data.leaks import straddling
-from robustpath.errors import UserError
+from robustpath.errors import UserError, few
 
 # What it costs to leave a class out of a split. Any of these outweighs uneven shares.
 _COST_OF_LACKING = {"train": 1e4, "test": 1e3, "val": 1e2}
@@ -23,7 +23,7 @@ def settle_splits(
     """The entries with their final splits, and what a reader of the results should know about them."""
     entries, notes = collection.entries, []
     if found := straddling(entries, hashes, "split"):
-        cause = f"{len(found):,} of the tiles occur in more than one split: {some(found)}"
+        cause = f"{len(found):,} of the tiles occur in more than one split: {few(found)}"
         if collection.on_leak == "refuse":
             raise UserError(f"{config.root}: {cause}; keep one copy of each, or let robustpath make the split")
         notes.append(f"In the published split, {cause}.")
@@ -103,7 +103,7 @@ def _make_missing(
     units = inseparable_units([entry.group for entry in pool], pool_hashes)
     bridges = straddling(pool, pool_hashes, "group")
     if (found := units.max() + 1) < len(shares):
-        joined = f" (identical tiles join groups: {some(bridges)})" if bridges else ""
+        joined = f" (identical tiles join groups: {few(bridges)})" if bridges else ""
         raise UserError(
             f"{config.root}: {', '.join(shares)} need {len(shares)} separate groups or tiles, "
             f"and there are {found}{joined}; add tiles of more patients or slides"
@@ -119,13 +119,13 @@ def _make_missing(
             "Tiles of one patient may lie on both sides, which inflates accuracy."
         ]
     if bridges:
-        notes.append(f"Groups that share identical tiles were kept on one side: {some(bridges)}.")
+        notes.append(f"Groups that share identical tiles were kept on one side: {few(bridges)}.")
     return [entry._replace(split=chosen.get(row, entry.split)) for row, entry in enumerate(entries)], notes
 
 
 def _label_notes(entries: list[Entry], hashes: Sequence[bytes]) -> list[str]:
     conflicts = straddling(entries, hashes, "label")
-    return [f"Identical tiles have different labels: {some(conflicts)}."] if conflicts else []
+    return [f"Identical tiles have different labels: {few(conflicts)}."] if conflicts else []
 
 
 def _coverage_notes(entries: list[Entry], classes: list[str]) -> list[str]:

@@ -14,10 +14,11 @@ import numpy as np
 from tqdm import tqdm
 
 from robustpath.config.data import Data
-from robustpath.data.collection import Collection, Entry, some
+from robustpath.data.collection import Collection, Entry
 from robustpath.data.images import to_tile
 from robustpath.data.splits import settle_splits
 from robustpath.data.store import ABOUT_FILE, FORMAT_VERSION, INDEX_FILE, TILES_FILE, About
+from robustpath.errors import few
 from robustpath.runtime.files import replacing, write_description
 
 
@@ -81,4 +82,4 @@ def _resize_notes(shapes: Counter[tuple[int, ...]], size: int) -> list[str]:
     if not resized:
         return []
     sizes = [f"{width} x {height}" for (height, width), _ in Counter(resized).most_common()]
-    return [f"{sum(resized.values()):,} of {shapes.total():,} images were resized to {size} px, from {some(sizes)}."]
+    return [f"{sum(resized.values()):,} of {shapes.total():,} images were resized to {size} px, from {few(sizes)}."]

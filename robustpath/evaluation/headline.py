@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from robustpath.config.attack import PGD_STEPS
 from robustpath.config.base import NONE
 from robustpath.config.params import Params
 from robustpath.evaluation.accuracy import RULES, Budget, Outcome, Outcomes
@@ -147,6 +146,6 @@ def _is_strong(attack: Condition, params: Params) -> bool:
     if attack.threat == "adaptive":
         return params.adaptive[attack.attack.removeprefix("adaptive-")].steps >= MIN_STEPS
     entry = params.attacks[attack.attack]
-    steps = entry.steps or PGD_STEPS
+    steps = entry.steps or 100  # PGD's default; the other strong methods take no step size
     reaches_the_budget = entry.step is None or steps * entry.step >= attack.eps * (1 - 1e-9)
     return entry.method.lower() in STRONG_METHODS and steps >= MIN_STEPS and reaches_the_budget

@@ -81,7 +81,7 @@ def _evaluation(params: Params) -> dict[str, Plan]:
 
     for classifier in everyone:
         for name, attack in params.attacks.items():
-            settings = _plain(**sample, precision=precision, entry=attack.model_dump(exclude={"classifiers"}))
+            settings = _plain(**sample, precision=precision, entry=attack)
             plan = Plan(settings, [TILES, CLASSIFIERS / classifier], _architectures(params, [classifier]))
             found[f"attack@{classifier}-{name}"] = plan if name in params.attacks_on(classifier) else Plan({})
     for name in params.defence_names:

@@ -15,12 +15,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import robustpath
 from robustpath.config.loading import load_params
 from robustpath.config.params import Params
 from robustpath.config.run import Runtime
 from robustpath.errors import UserError, explained
 from robustpath.runtime.files import content_digest, files_under
-from stages.harness.paths import PARAMS, PLANS, PROGRESS, TILES, TIMINGS
+from stages.harness.paths import PARAMS, PLANS, PROGRESS, TILES, TIMINGS, WATCH
 from stages.harness.plans import Plan, plans, stage_name
 
 if TYPE_CHECKING:
@@ -43,13 +44,14 @@ class Stage:
 
     @cached_property
     def job(self) -> "Job":
+        from robustpath.data.store import TileStore
         from robustpath.runtime.compute import choose_compute
         from robustpath.runtime.job import Job
 
         compute = choose_compute(self.params.runtime)
         # The store's description holds a digest of its tiles, which saves reading them all.
-        inputs = [TILES / "tiles.json" if path == TILES else path for path in self.plan.inputs]
-        digest = content_digest([PLANS / f"{self.name}.json", *(file for path in inputs for file in files_under(path))])
+        inputs = [file for path in self.plan.inputs if path != TILES for file in files_under(path)]
+        digest = content_digest([PLANS / f"{self.name}.json", *inputs]) + TileStore(TILES).about.digest
         versions = {package: version(package) for package in RECORDED_VERSIONS}
         key = hashlib.sha256(f"{digest} {compute.device.type} {compute.precision} {versions}".encode()).hexdigest()
         progress = PROGRESS / self.name / key[:16]
@@ -75,6 +77,8 @@ def run(work: Callable[..., None], *, parallel: bool = True) -> None:
         planned = PLANS / f"{name}.json"
         if not planned.exists() or json.loads(planned.read_text())["settings"] != stage.plan.settings:
             raise UserError("params.yaml has changed since the `plan` stage read it; run `dvc repro` again")
+        if (WATCH / "package").exists() and not (WATCH / "package").samefile(robustpath.__path__[0]):
+            raise UserError(f"this workspace last ran with another installation of robustpath; delete {WATCH}")
         runtime = params.runtime
         wants_several = runtime.processes > 1 or runtime.torchrun
         if parallel and wants_several and stage.plan.settings and "RANK" not in os.environ:

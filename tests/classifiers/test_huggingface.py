@@ -6,7 +6,8 @@ import torch
 import transformers
 from PIL import Image
 
-from robustpath.classifiers.imported import files_read, import_classifier
+from robustpath.classifiers.imported import import_classifier
+from robustpath.classifiers.own_files import files_read
 from robustpath.classifiers.storage import load_classifier, save_classifier
 from robustpath.config.classifier import Classifier
 from robustpath.data.batches import to_batch

@@ -14,9 +14,11 @@ from torch.nn import functional
 from torchvision import transforms
 
 from robustpath.classifiers import create
-from robustpath.classifiers.imported import files_read, import_classifier
+from robustpath.classifiers.imported import import_classifier
+from robustpath.classifiers.model import IMAGENET_MEAN, IMAGENET_STD
+from robustpath.classifiers.own_files import files_read
 from robustpath.classifiers.storage import load_classifier, save_classifier
-from robustpath.config.classifier import IMAGENET_MEAN, IMAGENET_STD, Classifier
+from robustpath.config.classifier import Classifier
 from robustpath.data.batches import to_batch
 from robustpath.errors import UserError
 

@@ -99,3 +99,8 @@ def test_setting_a_value_keeps_every_comment():
 def test_a_decimal_that_stands_for_a_whole_grey_level_gets_that_level():
     assert Attack(eps=[0, 0.0156, 0.031372, 0.03]).eps == (0, 4 / 255, 8 / 255, 0.03)
     assert Attack(norm="l2", eps=0.0156).eps == (0.0156,)
+
+
+def test_a_path_may_start_at_the_home_folder(load, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/lab")
+    assert load(customised(DEMO, ["data.source=folder", "data.root=~/tiles"])).data.root == "/home/lab/tiles"

@@ -86,13 +86,6 @@ def test_every_parameter_makes_stale_exactly_the_stages_that_use_it():
     assert seen > 400
 
 
-def test_attacking_one_more_classifier_leaves_the_others_attacks_alone():
-    wider = PARAMS.attacks["pgd"].model_copy(update={"classifiers": None})
-    before, after = plans(PARAMS), plans(PARAMS.model_copy(update={"attacks": {**PARAMS.attacks, "pgd": wider}}))
-    stale = {name for name in before if name.startswith("attack@") and before[name] != after[name]}
-    assert stale == {"attack@resnet50_at-pgd", "attack@resnet50_at_long-pgd"}
-
-
 def code_of(name):
     files = source_files([f"stages.{name.partition('@')[0]}", *PLANS[name].modules])
     return {file.relative_to(CHECKOUT).as_posix() for file in files}

@@ -13,8 +13,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from robustpath.classifiers.imported.messages import brief, few, mismatch
-from robustpath.errors import UserError
+from robustpath.classifiers.imported.messages import brief, mismatch
+from robustpath.errors import UserError, few
 
 State = dict[str, Tensor]
 

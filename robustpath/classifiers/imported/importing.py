@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from robustpath.classifiers.imported import factory
 from robustpath.classifiers.imported.checkpoint import load_checkpoint
-from robustpath.classifiers.imported.messages import brief, few
-from robustpath.classifiers.model import Blueprint, TileClassifier, create
+from robustpath.classifiers.imported.messages import brief
+from robustpath.classifiers.model import IMAGENET_MEAN, IMAGENET_STD, Blueprint, TileClassifier, create
 from robustpath.classifiers.own_files import files_read
 from robustpath.classifiers.storage import load_classifier, read_blueprint
-from robustpath.config.classifier import IMAGENET_MEAN, IMAGENET_STD, Classifier
-from robustpath.errors import UserError
+from robustpath.config.classifier import Classifier
+from robustpath.errors import UserError, few
 
 
 def import_classifier(entry: Classifier, classes: list[str], size: int) -> TileClassifier:

@@ -2,11 +2,7 @@
 
 from collections.abc import Iterable
 
-
-def few(names: Iterable[object], most: int = 3) -> str:
-    listed = [str(name) for name in names]
-    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + rest
+from robustpath.errors import few
 
 
 def brief(error: BaseException) -> str:

@@ -1,5 +1,6 @@
 # Preset `dct-breakhis`: DCT-HistoTransformer on BreakHis with its paper's settings, but split by patient.
 # docs/parameters.md lists every key. Write an empty section as {}.
+# If DVC says that it cannot parse dvc.yaml, `robustpath check` names the mistake in this file.
 
 data:
   source: breakhis

@@ -1,5 +1,6 @@
 # Preset `demo`: synthetic tiles, no downloads. Edit anything, then run `dvc repro`.
 # docs/parameters.md lists every key. Write an empty section as {}.
+# If DVC says that it cannot parse dvc.yaml, `robustpath check` names the mistake in this file.
 
 # Seeds everything.
 seed: 0

@@ -1,5 +1,6 @@
 # Preset `kather`: the reference run, on real colorectal tiles, split by slide.
 # docs/parameters.md lists every key. Write an empty section as {}.
+# If DVC says that it cannot parse dvc.yaml, `robustpath check` names the mistake in this file.
 
 data:
   source: kather2016

@@ -1,5 +1,6 @@
 # Preset `own-model`: attack a classifier that you trained, and train nothing. Set the paths and classes below.
 # docs/parameters.md lists every key. Write an empty section as {}.
+# If DVC says that it cannot parse dvc.yaml, `robustpath check` names the mistake in this file.
 
 data:
   source: folder

@@ -1,5 +1,6 @@
 # Preset `pathmnist`: PathMNIST at 28 px with the compact backbone, sized for a CPU.
 # docs/parameters.md lists every key. Write an empty section as {}.
+# If DVC says that it cannot parse dvc.yaml, `robustpath check` names the mistake in this file.
 
 data:
   source: pathmnist

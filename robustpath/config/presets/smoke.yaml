@@ -1,5 +1,6 @@
 # Preset `smoke`: every stage, with tiny models and a few steps. Its numbers mean nothing.
 # docs/parameters.md lists every key. Write an empty section as {}.
+# If DVC says that it cannot parse dvc.yaml, `robustpath check` names the mistake in this file.
 
 data:
   source: phantom

@@ -1,5 +1,6 @@
 # Preset `wasa-pcam`: WaSA-Net-Small on PCam with its paper's settings. It needs a GPU.
 # docs/parameters.md lists every key. Write an empty section as {}.
+# If DVC says that it cannot parse dvc.yaml, `robustpath check` names the mistake in this file.
 
 data:
   source: pcam

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from robustpath.config.data import Data
-from robustpath.data.collection import Collection, Entry, some
+from robustpath.data.collection import Collection, Entry
 from robustpath.data.images import find_files, is_system_name, only_images
 from robustpath.data.own_tiles import SPLIT_NAMES, OwnTiles, check_count, plain
-from robustpath.errors import UserError
+from robustpath.errors import UserError, few
 
 
 def files_read(config: Data) -> list[Path]:
@@ -35,7 +35,7 @@ def _list_tiles(config: Data) -> OwnTiles:
     if not has_splits:
         _refuse_misleading_depth(root, places)
     others = sorted(path.relative_to(root).as_posix() for path in set(files) - set(images))
-    return OwnTiles(root, tiles, [f"Files that are not images were left out: {some(others)}."] if others else [])
+    return OwnTiles(root, tiles, [f"Files that are not images were left out: {few(others)}."] if others else [])
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -46,7 +46,7 @@ def _has_splits(root: Path) -> bool:
     names = [path.name for path in _subfolders(root)]
     others = [name for name in names if name.lower() not in SPLIT_NAMES]
     if 0 < len(others) < len(names):
-        raise UserError(f"{root} has split folders beside {some(others)}; move those into a split, or out of data.root")
+        raise UserError(f"{root} has split folders beside {few(others)}; move those into a split, or out of data.root")
     return len(others) < len(names)
 
 
@@ -78,6 +78,6 @@ def _refuse_misleading_depth(root: Path, places: list[tuple[str, ...]]) -> None:
         raise UserError(f"{root} has its splits inside its class folders; arrange them as train/CLASS/, test/CLASS/")
     if 1 < len(inner) < len(outer):
         raise UserError(
-            f"{root} has folders {some(outer)} with folders {some(inner)} inside, and either could be the classes; "
+            f"{root} has folders {few(outer)} with folders {few(inner)} inside, and either could be the classes; "
             "list the tiles in a CSV and use data.source: manifest"
         )

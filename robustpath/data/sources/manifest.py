@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 
 from robustpath.config.data import Data
-from robustpath.data.collection import Collection, Entry, some
+from robustpath.data.collection import Collection, Entry
 from robustpath.data.images import check_format
 from robustpath.data.own_tiles import SPLIT_NAMES, OwnTiles, check_count, plain
-from robustpath.errors import UserError
+from robustpath.errors import UserError, few
 
 MAX_MEGABYTES = 256
 # The headings of each column, without spaces or punctuation. Of several, the first is read: a patient spans slides.
@@ -54,9 +54,9 @@ def _list_tiles(manifest: Path) -> OwnTiles:
             absent.append(f"{path} (line {line})")
         files[Entry(tile_id, cells["label"], cells.get("group", ""), cells.get("split", ""))] = path
     if absent:
-        raise UserError(f"{manifest} lists files that do not exist: {some(absent)}; paths start at its own folder")
+        raise UserError(f"{manifest} lists files that do not exist: {few(absent)}; paths start at its own folder")
     unread = [heading for position, heading in enumerate(header) if heading and position not in columns.values()]
-    notes = [f"The manifest's other columns were not read: {some(unread, 8)}."] if unread else []
+    notes = [f"The manifest's other columns were not read: {few(unread, 8)}."] if unread else []
     return OwnTiles(manifest, files, notes)
 
 

@@ -6,14 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from robustpath.data.collection import SPLITS
 from robustpath.evaluation.accuracy import Budget
 from robustpath.evaluation.intervals import MIN_GROUPS
 from robustpath.evaluation.records import CONDITION, Condition
 from robustpath.report.document import Block, Bullets, Cell, Heading, Paragraph, Table
 from robustpath.report.findings import Findings
 from robustpath.report.wording import MISSING, counted, duration, pair_name
-
-SPLITS = ["train", "val", "test"]
 
 
 def blocks(findings: Findings) -> Iterator[Block]:
