@@ -25,6 +25,7 @@ STALE_BY_KEY = {
     "seed": f"fetch {TRAINING} {EVALUATING}",
     "data.size": "fetch defence@autoencoder defence@teacher defence@diffpure",
     "data.*": "fetch",
+    "classifiers.histogram.arch": "classifier@histogram purify@[!j]* purify@jpeg",  # any other can be defended
     "classifiers.*": "classifier@{}",
     "backbone.model": "",  # the compact backbone uses neither
     "backbone.prompt": "",
