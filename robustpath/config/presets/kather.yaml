@@ -44,7 +44,7 @@ defences:
 
 hardened:
   plugin: {purifier: sawr, classifier: resnet50, timestep: 279, steps: 400, batch_size: 16, lr: 1e-3}
-  joint: {purifier: sawr, classifier: resnet50_at, joint: true, timestep: 279, steps: 500, batch_size: 16}
+  joint: {purifier: sawr, classifier: resnet50_at, joint: true, timestep: 279, steps: 700, batch_size: 16}
 
 attacks:
   pgd: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: all, classifiers: [resnet50, wasa, dct]}
