@@ -39,12 +39,13 @@ def _empty_hub(monkeypatch, tmp_path):
         ("classifiers.resnet50.pretrained=true", "classifiers.resnet50: .* cannot be fetched"),
         ("classifiers.resnet50.arch=resnet51", "classifiers.resnet50: no architecture is called 'resnet51'"),
         ("classifiers.wasa.options.keep=1", "classifiers.wasa: .*keep"),
-        ("classifiers.x={arch: resnet5O, checkpoint: /dev/null, classes: [a, b]}", "classifiers.x: .*resnet5O"),
+        ("classifiers.x={arch: resnet5O, checkpoint: mine.pt, classes: [a, b]}", "classifiers.x: .*resnet5O"),
         ("attacks.pgd.method=PDG", "attacks.pgd.method: no attack is called 'PDG'"),
         ("defences.old={kind: saved, path: gone}", "defences.old.path: gone has no purifier.json"),
     ],
 )
 def test_what_would_fail_later_fails_now(change, message):
+    torch.save({"weight": torch.ones(1)}, "mine.pt")
     with pytest.raises(UserError, match=f"^params.yaml: {message}"):
         preflight(params_of("smoke", change))
 
