@@ -13,7 +13,8 @@ import psutil
 from benchmarks.common import Setting
 from robustpath.classifiers.model import create
 from robustpath.classifiers.storage import save_classifier
-from robustpath.config.presets import customised, preset_text
+from robustpath.config.editing import customised
+from robustpath.config.presets import preset_text
 from robustpath.data.sources.phantom import CLASSES
 from robustpath.workspace import create_workspace
 

@@ -11,7 +11,7 @@ from robustpath.defences.diffpure import DiffPure
 from robustpath.purifier.diffusion import load_diffusion
 from robustpath.purifier.inference import OneStepPurifier
 from robustpath.purifier.storage import load_diffusion_defence
-from robustpath.runtime.speed import frozen
+from robustpath.runtime.placing import frozen
 from stages.harness.paths import TEACHER
 
 

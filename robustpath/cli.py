@@ -5,8 +5,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from robustpath import workspace
+from robustpath.config.editing import customised
 from robustpath.config.loading import load_params
-from robustpath.config.presets import PRESETS, customised, preset_text
+from robustpath.config.presets import PRESETS, preset_text
 from robustpath.errors import UserError, explained
 
 

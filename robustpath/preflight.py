@@ -8,10 +8,12 @@ from torch import nn
 
 from robustpath.config.classifier import Classifier
 from robustpath.config.params import Params
+from robustpath.config.purifier import Optimisation
 from robustpath.defences.description import description_of
 from robustpath.errors import UserError
 from robustpath.runtime.compute import choose_compute
 from robustpath.runtime.hub import require_model
+from robustpath.runtime.training import require_shareable
 
 WEIGHTS = "diffusion_pytorch_model.safetensors"
 STABLE_DIFFUSION_FILES = (
@@ -25,6 +27,7 @@ STABLE_DIFFUSION_FILES = (
 
 def preflight(params: Params) -> None:
     compute = choose_compute(params.runtime)
+    _check_batches(params)
     if params.needs_teacher:
         _check_backbone(params)
         if params.backbone.kind == "stable-diffusion":
@@ -39,6 +42,19 @@ def preflight(params: Params) -> None:
             with _under(f"defences.{name}.path: "):
                 description_of(Path(defence.path))
     _check_attacks(params)
+
+
+def _check_batches(params: Params) -> None:
+    trained: dict[str, Classifier | Optimisation] = {
+        f"classifiers.{name}": entry for name, entry in params.classifiers.items() if not entry.is_imported
+    }
+    trained |= {f"purifiers.{name}": entry for name, entry in params.purifiers.items()}
+    trained |= {f"hardened.{name}": entry for name, entry in params.hardened.items()}
+    if params.needs_teacher:
+        trained |= {"autoencoder": params.autoencoder, "teacher": params.teacher}
+    with _under(""):
+        for key, entry in trained.items():
+            require_shareable(key, entry.batch_size, params.runtime.processes)
 
 
 def _check_backbone(params: Params) -> None:

@@ -3,7 +3,7 @@
 from robustpath.classifiers.storage import load_classifier
 from robustpath.data.store import TileStore
 from robustpath.purifier.diffusion import load_diffusion
-from robustpath.purifier.distillation import distil
+from robustpath.purifier.distillation import distill
 from robustpath.purifier.storage import save_diffusion_defence
 from stages.harness.paths import CLASSIFIERS, HISTORY, PURIFIERS, TEACHER, TILES
 from stages.harness.running import Stage, run
@@ -13,7 +13,7 @@ def main(stage: Stage, name: str) -> None:
     entry, backbone = stage.params.purifiers[name], stage.params.backbone
     teacher = load_diffusion(TEACHER, backbone.resolution)
     classifier = load_classifier(CLASSIFIERS / entry.classifier, trust_code=True)
-    purifier, history = distil(stage.job, entry, teacher, classifier, TileStore(TILES))
+    purifier, history = distill(stage.job, entry, teacher, classifier, TileStore(TILES))
     if stage.is_main:
         is_adapter = entry.lora and backbone.kind == "stable-diffusion"
         save_diffusion_defence(purifier, PURIFIERS / name, stage.params.data.size, base=TEACHER if is_adapter else None)

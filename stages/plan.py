@@ -12,7 +12,7 @@ from robustpath.defences.description import describe
 from robustpath.errors import explained
 from robustpath.runtime.files import content_digest
 from robustpath.workspace import require_current
-from stages.harness.code import source_files
+from stages.harness.code import code_digest
 from stages.harness.own_models import own_models
 from stages.harness.paths import ADAPTIVE, ATTACKED, PARAMS, PLANS, PURIFIED, PURIFIERS
 from stages.harness.plans import plans
@@ -29,8 +29,7 @@ def main() -> None:
     PLANS.mkdir(parents=True)
     list_targets(PLANS / "targets.txt", watch_files("tiles", tiles) + watch_files("models", chain(*models.values())))
     for name, plan in plans(params).items():
-        code = source_files([f"stages.{name.partition('@')[0]}", *plan.modules]) if plan.settings else []
-        fields = {"settings": plan.settings, "code": content_digest(code), "models": content_digest(models[name])}
+        fields = {"settings": plan.settings, "code": code_digest(name, plan), "models": content_digest(models[name])}
         (PLANS / f"{name}.json").write_text(json.dumps(fields, indent=1))
     describe(PURIFIERS / NONE, NONE, {})  # so that an adaptive entry without a defence has a folder to depend on
     for folder in (ATTACKED, PURIFIED, ADAPTIVE):  # dependencies that an empty section would leave missing

@@ -7,8 +7,9 @@ import torch
 from ruamel.yaml import YAML
 
 from benchmarks.stable_diffusion import random_v15
+from robustpath.config.editing import customised
 from robustpath.config.loading import parse_params
-from robustpath.config.presets import customised, preset_text
+from robustpath.config.presets import preset_text
 from robustpath.errors import UserError
 from robustpath.preflight import preflight
 from robustpath.purifier.memory import require_room
@@ -41,6 +42,7 @@ def _empty_hub(monkeypatch, tmp_path):
         ("classifiers.wasa.options.keep=1", "classifiers.wasa: .*keep"),
         ("classifiers.x={arch: resnet5O, checkpoint: mine.pt, classes: [a, b]}", "classifiers.x: .*resnet5O"),
         ("attacks.pgd.method=PDG", "attacks.pgd.method: no attack is called 'PDG'"),
+        ("runtime.processes=100", "classifiers.resnet50: 100 processes cannot share a batch"),
         ("defences.old={kind: saved, path: gone}", "defences.old.path: gone has no purifier.json"),
     ],
 )

@@ -43,7 +43,7 @@ class Defended(nn.Module):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AdaptiveResult:
     tiles: Tensor
     dead_gradient: Tensor
     """Tiles that were still classified correctly at a step where their gradient was zero or not finite."""
@@ -57,7 +57,7 @@ def margin(logits: Tensor, labels: Tensor) -> Tensor:
 
 def adaptive_attack(
     model: Defended, budget: Budget, tiles: Tensor, labels: Tensor, steps: int, draws: int, generator: torch.Generator
-) -> Outcome:
+) -> AdaptiveResult:
     """Makes `steps` gradient calls of `draws` draws each, and never stops early: one fooled draw may be luck."""
     start = torch.rand(tiles.shape, generator=generator).to(tiles.device) * 2 - 1
     current = budget.project(tiles, tiles + budget.reach * start / budget.length(start))
@@ -89,4 +89,4 @@ def adaptive_attack(
     with torch.no_grad():
         stored = budget.snap(tiles, current)
         keep_if_best(stored, model(stored, draws, generator))
-    return Outcome(best, dead)
+    return AdaptiveResult(best, dead)

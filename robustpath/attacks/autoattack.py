@@ -14,7 +14,7 @@ from robustpath.attacks.victim import Victim
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AutoAttackResult:
     """`tiles` holds the clean tile where it was wrong already, or where every member failed."""
 
     tiles: Tensor
@@ -39,7 +39,9 @@ def autoattack_settings(classes: int) -> dict[str, Any]:
     }
 
 
-def run_autoattack(victim: Victim, budget: Budget, tiles: Tensor, labels: Tensor, classes: int, seed: int) -> Outcome:
+def run_autoattack(
+    victim: Victim, budget: Budget, tiles: Tensor, labels: Tensor, classes: int, seed: int
+) -> AutoAttackResult:
     """Runs the members one at a time, so that a tile which rounding or float32 rescues still meets the next."""
     attacked, standing = tiles.clone(), victim.is_right(tiles, labels)
 
@@ -61,15 +63,17 @@ def run_autoattack(victim: Victim, budget: Budget, tiles: Tensor, labels: Tensor
     collected.setLevel(logging.WARNING)
     log.addHandler(collected)
     try:
-        for member in members(classes)[:-1]:
+        for member in members(classes)[:-2]:
             attempt(member, victim.precise, attempt(member, victim.fast, standing.clone()))
+        # These two work at the boundary or compare nearly equal losses, which reduced precision would blur.
+        attempt("fab-t", victim.precise, standing.clone())
         before_square = standing.clone()
         attempt("square", victim.precise, before_square)
     finally:
         log.removeHandler(collected)
     # With three classes it warns against the targeted DLR loss even when that is left out.
     warnings = {text for record in collected.buffer if "targeted DLR" not in (text := record.getMessage())}
-    return Outcome(attacked, before_square & ~standing, sorted(warnings))
+    return AutoAttackResult(attacked, before_square & ~standing, sorted(warnings))
 
 
 def _ensemble(model: nn.Module, budget: Budget, classes: int, seed: int, device: torch.device) -> Any:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from robustpath.attacks.budget import Budget, settle
 from robustpath.attacks.victim import Victim
-from robustpath.config.attack import Attack
+from robustpath.config.attack import PGD_STEP_SHARE, PGD_STEPS, Attack
 from robustpath.errors import UserError
 
 # These take other attacks or a training set, and its AutoAttack stops after a tenth of the standard iterations.
@@ -40,7 +40,7 @@ def build_attack(entry: Attack, budget: Budget, victim: Victim, classes: int, se
     automatic: dict[str, Any] = dict.fromkeys(_BUDGET_ARGUMENTS, budget.reach)
     automatic |= {"norm": budget.norm.capitalize(), "n_classes": classes, "seed": seed}
     if name in ("PGD", "PGDL2"):
-        automatic |= {"steps": 100, "alpha": budget.reach / 4}
+        automatic |= {"steps": PGD_STEPS, "alpha": budget.reach * PGD_STEP_SHARE}
     arguments = defaults | {key: value for key, value in automatic.items() if key in defaults}
     arguments |= {argument: value for argument, (_, value) in ours.items() if value is not None}
 

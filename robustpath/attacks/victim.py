@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from robustpath.runtime.compute import Compute
-from robustpath.runtime.speed import FastClassifier, frozen
+from robustpath.runtime.placing import frozen
+from robustpath.runtime.speed import FastClassifier
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,6 @@ class HistogramForest(nn.Module):
         self.register_buffer("shares", torch.full((1, num_classes), 1 / num_classes))
         self.register_load_state_dict_pre_hook(_make_room)
 
-    def no_weight_decay(self) -> set[str]:
-        return set()
-
     def forward_features(self, tiles: Tensor) -> Tensor:
         return colour_histograms(tiles)
 

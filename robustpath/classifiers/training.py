@@ -17,12 +17,12 @@ from robustpath.attacks.training import perturb
 from robustpath.classifiers.model import TileClassifier, create
 from robustpath.config.classifier import Classifier
 from robustpath.data.augment import augment
-from robustpath.data.batches import to_batch
+from robustpath.data.batches import labelled_batch
 from robustpath.data.store import TileStore
 from robustpath.data.subsets import subset
 from robustpath.runtime.job import Job
+from robustpath.runtime.placing import placed
 from robustpath.runtime.seeds import derive_seed, seed_globals
-from robustpath.runtime.speed import placed
 from robustpath.runtime.training import Objective, Schedule, train
 
 ROBUST_VALIDATION_TILES, ROBUST_VALIDATION_STEPS = 128, 10
@@ -75,7 +75,7 @@ class _Classification(Objective):
         return self.state_dict()
 
     def forward(self, rows: np.ndarray, step: int) -> Tensor:
-        tiles, labels = self._load(rows)
+        tiles, labels = labelled_batch(self.store, rows, self.compute.device)
         tiles = augment(tiles, self.entry.augment)
         if self.mix and len(tiles) > 1:
             even = len(tiles) // 2 * 2  # timm mixes in pairs
@@ -113,11 +113,7 @@ class _Classification(Objective):
     def _predict(self, model: TileClassifier, rows: np.ndarray, eps: float) -> tuple[Tensor, Tensor]:
         logits = []
         for start in range(0, len(rows), self.entry.batch_size):
-            tiles, labels = self._load(rows[start : start + self.entry.batch_size])
+            tiles, labels = labelled_batch(self.store, rows[start : start + self.entry.batch_size], self.compute.device)
             with self.compute.autocast():
                 logits.append(model(perturb(model, tiles, labels, eps, ROBUST_VALIDATION_STEPS) if eps else tiles))
         return torch.cat(logits).float().cpu(), torch.tensor(self.store.labels[rows])
-
-    def _load(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        device = self.compute.device
-        return to_batch(self.store.tiles[rows], device), torch.tensor(self.store.labels[rows], device=device)

@@ -3,7 +3,7 @@
 import os
 import re
 from fractions import Fraction
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -11,9 +11,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationInfo,
-    field_validator,
-    model_validator,
 )
 
 NONE = "none"  # stands for "no defence" and "no attack" in parameters and tables
@@ -90,34 +87,3 @@ class KeyedError(ValueError):
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)
         self.key = key
-
-
-class Budgeted(Section):
-    """What every attack has."""
-
-    norm: Norm = "linf"
-    """`linf` or `l2`."""
-    eps: Budgets = (4 / 255,)
-    """The budget on pixels in [0, 1], such as `4/255`. A list runs the attack at each budget."""
-    tiles: TileCount = 128
-    """How many tiles to attack, or `all`. Subsets are seeded, keep the classes' proportions, and nest."""
-
-    @field_validator("eps")
-    @classmethod
-    def _whole_levels(cls, budgets: tuple[float, ...], info: ValidationInfo) -> tuple[float, ...]:
-        """0.0156 is meant as 4/255. Taken at its word, it would allow an 8-bit tile only 3 grey levels."""
-        if info.data.get("norm") != "linf":
-            return budgets
-        nearest = [max(round(eps * 255), 1) / 255 for eps in budgets]
-        return tuple(whole if abs(eps - whole) < 1e-4 else eps for eps, whole in zip(budgets, nearest, strict=True))
-
-    @model_validator(mode="after")
-    def _budgets_make_sense(self) -> Self:
-        for eps in self.eps:
-            if self.norm == "linf" and eps >= 1:
-                raise KeyedError("eps", f"pixels run from 0 to 1, so write {eps:g}/255 for {eps:g} grey levels")
-            if 0 < eps * 255 < 1 - 1e-6:
-                raise KeyedError("eps", f"{eps:g} cannot change an 8-bit tile; write 1/255 or more")
-        if len(set(self.eps)) < len(self.eps):
-            raise KeyedError("eps", "a budget is listed twice; remove one")
-        return self

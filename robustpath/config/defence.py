@@ -27,7 +27,7 @@ KEYS_BY_KIND = {
 }
 
 
-class Defence(Section):
+class DefenceEntry(Section):
     kind: Literal["jpeg", "blur", "noise", "autoencoder", "teacher", "diffpure", "saved"]
     """`jpeg`, `blur`, `noise`, the `autoencoder`'s round trip, the `teacher`'s one step, `diffpure`, or `saved`."""
     quality: Annotated[PositiveCount, Field(le=100)] = 50

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from robustpath.config.attack import Adaptive, Attack
+from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX, Adaptive, Attack
 from robustpath.config.base import NONE, Count, KeyedError, Name, Section
 from robustpath.config.classifier import Classifier
 from robustpath.config.data import Data
-from robustpath.config.defence import Defence, Hardened
+from robustpath.config.defence import DefenceEntry, Hardened
 from robustpath.config.overlay import merged
 from robustpath.config.purifier import Autoencoder, Backbone, Distill, Purifier, Teacher
 from robustpath.config.run import Evaluation, Report, Runtime
@@ -24,7 +24,7 @@ class Params(Section):
     teacher: Teacher
     distill: Distill
     purifiers: dict[Name, Purifier]
-    defences: dict[Name, Defence]
+    defences: dict[Name, DefenceEntry]
     hardened: dict[Name, Hardened]
     attacks: dict[Name, Attack]
     adaptive: dict[Name, Adaptive]
@@ -77,6 +77,9 @@ class Params(Section):
                     if name.lower() in seen:
                         raise KeyedError(f"{section}.{name}", f"{seen[name.lower()]} has this name too; rename one")
                     seen[name.lower()] = f"{section}.{name}"
+        for taken in (prefix + name for name in self.adaptive for prefix in (ADAPTIVE_PREFIX, BARE_PREFIX)):
+            if taken in self.attacks:
+                raise KeyedError(f"attacks.{taken}", "the tables give this name to an `adaptive` entry; rename one")
         pairs = [f"{classifier}-{attack}" for classifier in self.classifiers for attack in self.attacks]
         for pair in pairs:
             if pairs.count(pair) > 1:

@@ -4,9 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustpath.data.store import TileStore
+
 
 def to_batch(pixels: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
     return torch.tensor(pixels, device=device).permute(0, 3, 1, 2).contiguous().float() / 255
+
+
+def labelled_batch(store: TileStore, rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+    return to_batch(store.tiles[rows], device), torch.tensor(store.labels[rows], device=device)
 
 
 def to_pixels(batch: Tensor) -> np.ndarray:

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from robustpath.errors import UserError
 
 MAX_IMAGE_SIDE = 8192  # limits apply to the area, so a longer and narrower image passes
-MAX_TILE_SIDE = 4096
+MAX_SOURCE_SIDE = 4096
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".jp2", ".ppm", ".pgm"}
 _SLIDE_SUFFIXES = {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".vsi", ".bif", ".czi", ".isyntax", ".qptiff"}

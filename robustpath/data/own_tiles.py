@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robustpath.data.collection import Collection, Credit, Entry
-from robustpath.data.images import MAX_TILE_SIDE, read_rgb
+from robustpath.data.images import MAX_SOURCE_SIDE, read_rgb
 from robustpath.data.leaks import straddling
 from robustpath.errors import UserError, few
 
@@ -61,7 +61,7 @@ class OwnTiles:
 
     def collection(self) -> Collection:
         entries = sorted(self.files)
-        pixels = enumerate(read_rgb(self.files[entry], MAX_TILE_SIDE) for entry in entries)
+        pixels = enumerate(read_rgb(self.files[entry], MAX_SOURCE_SIDE) for entry in entries)
         credit = Credit(f"Your own tiles ({self.root.resolve().name})", "Not stated", "")
         return Collection(credit, self.classes, entries, pixels, on_leak="refuse", notes=self.notes)
 

@@ -11,6 +11,6 @@ _RESIDUAL = np.cross(_HAEMATOXYLIN, _EOSIN)
 STAIN_MATRIX = np.stack([_HAEMATOXYLIN, _EOSIN, _RESIDUAL / np.linalg.norm(_RESIDUAL)])
 
 
-def separate_stains(pixels: np.ndarray) -> np.ndarray:
+def stain_amounts(pixels: np.ndarray) -> np.ndarray:
     """uint8 RGB on the last axis, to the amounts of haematoxylin, eosin and residual."""
     return -np.log(np.maximum(pixels / 255, INTENSITY_FLOOR)) @ np.linalg.inv(STAIN_MATRIX)

@@ -1,6 +1,5 @@
 """Reading the tile store: memory-mapped uint8 tiles, an index and a description."""
 
-import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from robustpath.errors import UserError
+from robustpath.runtime.files import read_description
 
 FORMAT_VERSION = 1
 TILES_FILE, INDEX_FILE, ABOUT_FILE = "tiles.npy", "index.csv", "tiles.json"
@@ -35,10 +34,7 @@ class About:
 class TileStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        fields = json.loads((folder / ABOUT_FILE).read_text())
-        if (version := fields.pop("format_version")) > FORMAT_VERSION:
-            raise UserError(f"{folder} has tile store format {version}; upgrade robustpath to open it")
-        self.about = About(**fields)
+        self.about = About(**read_description(folder / ABOUT_FILE, FORMAT_VERSION))
 
     @cached_property
     def index(self) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The baselines made from the teacher: its autoencoder alone, and many reverse steps (Nie et al., 2022)."""
+"""DiffPure (Nie et al., 2022): many reverse steps of the teacher, as a baseline."""
 
 from itertools import pairwise
 
@@ -9,18 +9,6 @@ from torch.utils.checkpoint import checkpoint
 
 from robustpath.defences.base import Defence, noise_like
 from robustpath.purifier.diffusion import Diffusion, at
-
-
-class RoundTrip(Defence):
-    """The ceiling on the fidelity of any purifier built on this autoencoder."""
-
-    def __init__(self, diffusion: Diffusion) -> None:
-        super().__init__()
-        self.diffusion = diffusion
-
-    def change(self, tiles: Tensor, generator: torch.Generator | None) -> Tensor:
-        codec = self.diffusion.codec
-        return codec.decode(codec.encode(tiles), tiles.shape[-2:]).clamp(0, 1)
 
 
 class DiffPure(Defence):

@@ -16,8 +16,8 @@ from robustpath.defences.storage import load_purifier
 from robustpath.errors import UserError
 from robustpath.runtime.compute import choose_compute
 from robustpath.runtime.files import replacing
+from robustpath.runtime.placing import frozen
 from robustpath.runtime.seeds import seeded_generator
-from robustpath.runtime.speed import frozen
 
 WINDOW = 256
 LOSSLESS_SUFFIXES = {".png", ".tif", ".tiff", ".bmp", ".ppm"}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,9 @@ import pandas as pd
 from robustpath.config.base import NONE
 from robustpath.errors import UserError
 from robustpath.evaluation.intervals import Estimate, accuracy_interval, difference_interval, group_codes
-from robustpath.evaluation.records import CONDITION, Condition
+from robustpath.evaluation.records import CONDITION, BudgetKey, Condition
 
 RULES = ("mean", "vote", "worst")
-
-
-class Budget(NamedTuple):
-    norm: str
-    eps: float
-
-    @staticmethod
-    def of(norm: str, eps: float) -> "Budget":
-        """4/255 and 0.015686 are one budget."""
-        return Budget(norm, round(eps * 255, 3) / 255 if norm == "linf" else eps)
-
-    def __str__(self) -> str:
-        return f"L-inf {self.eps * 255:g}/255" if self.norm == "linf" else f"L2 {self.eps:g}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +28,8 @@ class Outcome:
         return len(self.records)
 
     @cached_property
-    def budget(self) -> Budget:
-        return Budget.of(self.condition.norm, self.condition.eps)
+    def budget(self) -> BudgetKey:
+        return BudgetKey.of(self.condition.norm, self.condition.eps)
 
     @cached_property
     def targeted(self) -> bool:

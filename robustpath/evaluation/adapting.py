@@ -4,13 +4,13 @@ import math
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from robustpath.attacks.adaptive import FIRST_STEPS, Defended, adaptive_attack
 from robustpath.attacks.budget import Budget
+from robustpath.attacks.square import square_search
 from robustpath.attacks.victim import Victim
-from robustpath.config.attack import Adaptive
+from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX, Adaptive
 from robustpath.config.base import NONE
 from robustpath.data.batches import to_pixels
 from robustpath.defences.base import Defence
@@ -19,8 +19,8 @@ from robustpath.evaluation.records import Condition
 from robustpath.evaluation.results import Check, Results
 from robustpath.evaluation.sample import Reader, Sample, probabilities_in
 from robustpath.runtime.job import Arrays, Chunks
+from robustpath.runtime.placing import frozen
 from robustpath.runtime.seeds import derive_seed, seeded_generator
-from robustpath.runtime.speed import frozen
 
 LARGE_GREY_LEVELS = 64
 SQUARE_QUERIES_PER_STEP = 10
@@ -64,20 +64,10 @@ class _Pair:
         return _Attempt(sample, attacked, self.score(sample, title, attacked.reader("tiles")))
 
     def square(self, sample: Sample, title: str, budget: Budget, queries: int) -> _Attempt:
-        from pyautoattack.square import SquareAttack
-
         def work(span: slice) -> Arrays:
-            (tiles, labels), seed = sample.batch(span), derive_seed(sample.job.seed, title, span.start)
-
-            def logits_of(queried: Tensor) -> Tensor:
-                # One fixed draw, whatever a tile's place in the batch: else the search would only compare noise.
-                defended = [self.defence(tile[None], seeded_generator(seed)) for tile in queried]
-                return self.victim.precise(torch.cat(defended))
-
-            norm = budget.norm.capitalize()
-            search = SquareAttack(logits_of, norm, queries, budget.reach, seed=seed, device=tiles.device)
-            with torch.no_grad():
-                return {"tiles": _stored(sample, span, budget, budget.snap(tiles, search.perturb(tiles, labels)))}
+            seed = derive_seed(sample.job.seed, title, span.start)
+            found = square_search(self.defence, self.victim.precise, budget, *sample.batch(span), queries, seed)
+            return {"tiles": _stored(sample, span, budget, found)}
 
         attacked = sample.in_chunks(title, work)
         return _Attempt(sample, attacked, self.score(sample, title, attacked.reader("tiles")))
@@ -92,14 +82,14 @@ def attack_adaptively(
     ran = {"method": "adaptive", "steps": entry.steps, "losses": ", ".join(FIRST_STEPS), "gradients": compute.precision}
     for eps in entry.eps:
         budget, at = Budget(entry.norm, eps), f"at {eps * 255:g}"
-        condition = Condition(entry.classifier, entry.defence, f"adaptive-{name}", "adaptive", entry.norm, eps)
+        condition = Condition(entry.classifier, entry.defence, ADAPTIVE_PREFIX + name, "adaptive", entry.norm, eps)
         subject = checks.subject_of(condition)
         main = pair.attack(sample, f"adaptive {at}", pair.defended, budget, entry.steps, entry.draws)
         attempts = [(condition, main, entry.draws if defence.is_random else 1)]
         found.append(checks.gradients_are_alive(subject, main.attacked.joined("dead")))
         if entry.defence != NONE:
             bare = pair.attack(sample, f"bare {at}", pair.bare, budget, entry.steps, 1)
-            attempts.append((replace(condition, attack=f"bare-{name}", threat="classifier"), bare, 1))
+            attempts.append((replace(condition, attack=BARE_PREFIX + name, threat="classifier"), bare, 1))
             rival = "the same attack on the bare classifier"
             found.append(checks.not_beaten(checks.BARE_CLASSIFIER, subject, main.correct, bare.correct, rival))
         if eps and eps == max(entry.eps):

@@ -6,7 +6,7 @@ A `correct` array holds, for each tile, the share of noise draws classified corr
 import numpy as np
 
 from robustpath.config.base import NONE
-from robustpath.evaluation.records import Condition
+from robustpath.evaluation.records import BudgetKey, Condition
 from robustpath.evaluation.results import Check
 
 # A rival attack must win by more than this to count: scores on a few tiles and draws are noisy.
@@ -23,8 +23,7 @@ BARE_CLASSIFIER = "Knowing the defence is no handicap"
 
 def subject_of(condition: Condition) -> str:
     behind = "" if condition.defence == NONE else f" behind {condition.defence}"
-    size = f"{condition.eps * 255:g}/255" if condition.norm == "linf" else f"L2 {condition.eps:g}"
-    return f"{condition.classifier}{behind}, {condition.attack} at {size}"
+    return f"{condition.classifier}{behind}, {condition.attack} at {BudgetKey.of(condition.norm, condition.eps)}"
 
 
 def gradients_are_alive(subject: str, dead: np.ndarray) -> Check:

@@ -13,7 +13,7 @@ from robustpath.evaluation.records import Condition
 from robustpath.evaluation.results import Results
 from robustpath.evaluation.sample import Sample, probabilities_in
 from robustpath.runtime.job import Arrays
-from robustpath.runtime.speed import frozen
+from robustpath.runtime.placing import frozen
 
 TOKEN_MAP_TILES = 32
 

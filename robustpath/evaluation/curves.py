@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from robustpath.config.base import NONE
-from robustpath.evaluation.accuracy import Budget, Outcome, Outcomes
+from robustpath.evaluation.accuracy import Outcome, Outcomes
 from robustpath.evaluation.intervals import Estimate, difference_interval
-from robustpath.evaluation.records import Condition
+from robustpath.evaluation.records import BudgetKey, Condition
 from robustpath.evaluation.results import Check
 
 CHECK_NAME = "Accuracy does not rise with the budget"
@@ -73,6 +73,6 @@ def _describe(condition: Condition, rise: Estimate, smaller: float, larger: floa
     where = "undefended" if condition.defence == NONE else f"behind {condition.defence}"
     return (
         f"The largest rise is {100 * rise.value:.1f} points on {rise.n} tiles, {where}, from "
-        f"{Budget.of(condition.norm, smaller)} to {Budget.of(condition.norm, larger)}: "
+        f"{BudgetKey.of(condition.norm, smaller)} to {BudgetKey.of(condition.norm, larger)}: "
         f"{'more than chance explains' if rise.low > 0 else 'within its interval'}."
     )

@@ -10,7 +10,7 @@ from robustpath.defences.base import Defence
 from robustpath.evaluation.records import CONDITION, Condition
 from robustpath.evaluation.results import Results
 from robustpath.evaluation.sample import Sample, probabilities_in
-from robustpath.runtime.speed import frozen
+from robustpath.runtime.placing import frozen
 
 
 def score_defence(

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import fft, ndimage
 from skimage.metrics import structural_similarity
 
-from robustpath.data.stains import separate_stains
+from robustpath.data.stains import stain_amounts
 from robustpath.evaluation.records import CONDITION, Condition
 
 METRICS = [
@@ -68,7 +68,7 @@ def _metrics(clean: np.ndarray, changed: np.ndarray) -> dict[str, np.ndarray]:
         psnr = 10 * np.log10(255**2 / squared_error)
     ssim = [structural_similarity(*pair, channel_axis=-1, data_range=255) for pair in zip(clean, changed, strict=True)]
     spectral_error = (power_spectra(clean) - power_spectra(changed)) ** 2
-    stain_error = np.abs(separate_stains(clean) - separate_stains(changed)).mean((1, 2))
+    stain_error = np.abs(stain_amounts(clean) - stain_amounts(changed)).mean((1, 2))
     clean_grey, grey = clean @ LUMA, changed @ LUMA
     return {
         "psnr": psnr,

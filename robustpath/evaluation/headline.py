@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from robustpath.config.attack import ADAPTIVE_PREFIX, PGD_STEPS
 from robustpath.config.base import NONE
 from robustpath.config.params import Params
-from robustpath.evaluation.accuracy import RULES, Budget, Outcome, Outcomes
-from robustpath.evaluation.records import Condition
+from robustpath.evaluation.accuracy import RULES, Outcome, Outcomes
+from robustpath.evaluation.records import BudgetKey, Condition
 
 FAILED_CHECK = "a sanity check failed"
 MIN_STEPS = 10
@@ -25,7 +26,7 @@ class WorstCase:
 
     classifier: str
     defence: str
-    budget: Budget
+    budget: BudgetKey
     attacks: list[Outcome]
     clean: Outcome
     doubt: str = ""
@@ -93,10 +94,10 @@ def paper_protocol(outcomes: Outcomes, params: Params, failed: Collection[Condit
     return cases
 
 
-def main_budget(cases: list[WorstCase]) -> Budget | None:
+def main_budget(cases: list[WorstCase]) -> BudgetKey | None:
     """The budget with the most defences attacked adaptively, then the most attacks, then the nearest to 4/255."""
 
-    def weight(budget: Budget) -> tuple[int, int, bool, float]:
+    def weight(budget: BudgetKey) -> tuple[int, int, bool, float]:
         here = [case for case in cases if case.budget == budget]
         defended = sum(case.defence != NONE for case in here)
         return defended, sum(len(case.attacks) for case in here), budget.norm == "linf", -abs(budget.eps - 4 / 255)
@@ -128,7 +129,7 @@ def headline_rows(outcomes: Outcomes, cases: list[WorstCase]) -> Iterator[dict[s
             }
 
 
-def _untargeted(attacks: Iterable[Outcome]) -> dict[tuple[str, str, Budget], list[Outcome]]:
+def _untargeted(attacks: Iterable[Outcome]) -> dict[tuple[str, str, BudgetKey], list[Outcome]]:
     grouped = defaultdict(list)
     for attack in attacks:
         if attack.condition.eps > 0 and not attack.targeted:
@@ -144,8 +145,8 @@ def _doubt(attacks: list[Condition], params: Params, failed: Collection[Conditio
 
 def _is_strong(attack: Condition, params: Params) -> bool:
     if attack.threat == "adaptive":
-        return params.adaptive[attack.attack.removeprefix("adaptive-")].steps >= MIN_STEPS
+        return params.adaptive[attack.attack.removeprefix(ADAPTIVE_PREFIX)].steps >= MIN_STEPS
     entry = params.attacks[attack.attack]
-    steps = entry.steps or 100  # PGD's default; the other strong methods take no step size
+    steps = entry.steps or PGD_STEPS  # the other strong methods take no step size
     reaches_the_budget = entry.step is None or steps * entry.step >= attack.eps * (1 - 1e-9)
     return entry.method.lower() in STRONG_METHODS and steps >= MIN_STEPS and reaches_the_budget

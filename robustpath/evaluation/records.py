@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,21 @@ from robustpath.config.base import NONE
 
 CONDITION = ["classifier", "defence", "attack", "threat", "norm", "eps"]
 TEXT_COLUMNS = ["id", "group", "label", "target", "prediction", *CONDITION[:-1]]
+
+
+class BudgetKey(NamedTuple):
+    """A budget as the tables group and print it."""
+
+    norm: str
+    eps: float
+
+    @staticmethod
+    def of(norm: str, eps: float) -> "BudgetKey":
+        """4/255 and 0.015686 are one budget."""
+        return BudgetKey(norm, round(eps * 255, 3) / 255 if norm == "linf" else eps)
+
+    def __str__(self) -> str:
+        return f"L-inf {self.eps * 255:g}/255" if self.norm == "linf" else f"L2 {self.eps:g}"
 
 
 @dataclass(frozen=True)

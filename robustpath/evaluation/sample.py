@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from robustpath.config.run import Evaluation
-from robustpath.data.batches import to_batch, to_pixels
+from robustpath.data.batches import labelled_batch, to_batch, to_pixels
 from robustpath.data.store import TileStore
 from robustpath.data.subsets import subset
 from robustpath.defences.base import Defence
@@ -48,8 +48,7 @@ class Sample:
         return self.store.tiles[self.rows[span]]
 
     def batch(self, span: slice) -> tuple[Tensor, Tensor]:
-        device = self.job.compute.device
-        return to_batch(self.clean(span), device), torch.tensor(self.store.labels[self.rows[span]], device=device)
+        return labelled_batch(self.store, self.rows[span], self.job.compute.device)
 
     def in_chunks(self, title: str, work: Callable[[slice], Arrays], size: int | None = None) -> Chunks:
         return self.job.in_chunks(title, len(self), size or self.config.chunk, work)

@@ -11,8 +11,8 @@ from robustpath.data.store import TileStore
 from robustpath.purifier.codec import Codec, compact_codec
 from robustpath.purifier.objective import Restoration
 from robustpath.runtime.job import Job
+from robustpath.runtime.placing import placed
 from robustpath.runtime.seeds import derive_seed, seed_globals
-from robustpath.runtime.speed import placed
 
 POWER_WEIGHT = 0.02  # of the term that holds the latents at the unit variance which the noise schedule assumes
 CALIBRATION_TILES = 512

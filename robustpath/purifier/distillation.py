@@ -20,18 +20,19 @@ from robustpath.purifier.inference import OneStepPurifier
 from robustpath.purifier.lora import add_adapter
 from robustpath.purifier.objective import Restoration
 from robustpath.runtime.job import Job
+from robustpath.runtime.placing import frozen, placed
 from robustpath.runtime.seeds import derive_seed, seed_globals
-from robustpath.runtime.speed import FastClassifier, frozen, placed
+from robustpath.runtime.speed import FastClassifier
 
 
-def distil(
+def distill(
     job: Job, config: Distill, teacher: Diffusion, classifier: TileClassifier, store: TileStore
 ) -> tuple[OneStepPurifier, pd.DataFrame]:
     seed_globals(derive_seed(job.seed, "weights"))
     objective = Distillation(job, config, store, teacher, classifier)
-    history = objective.fit("distil")
-    guide = EdgeGuide(config.edges, config.edges.controlnet) if config.edges else None  # OSCP trains without it
-    return OneStepPurifier(objective.student, config.timestep, guide).eval(), history
+    history = objective.fit("distill")
+    edges = EdgeGuide(config.edges, config.edges.controlnet) if config.edges else None  # OSCP trains without it
+    return OneStepPurifier(objective.student, config.timestep, edges).eval(), history
 
 
 class Distillation(Restoration):

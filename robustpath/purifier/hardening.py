@@ -14,7 +14,8 @@ from robustpath.purifier.inference import OneStepPurifier
 from robustpath.purifier.lora import adapter_of
 from robustpath.purifier.objective import Restoration
 from robustpath.runtime.job import Job
-from robustpath.runtime.speed import FastClassifier, placed
+from robustpath.runtime.placing import placed
+from robustpath.runtime.speed import FastClassifier
 
 
 def harden(

@@ -8,7 +8,7 @@ from torch import Tensor
 from robustpath.config.classifier import Augment
 from robustpath.config.purifier import Optimisation
 from robustpath.data.augment import augment, random_crops
-from robustpath.data.batches import to_batch
+from robustpath.data.batches import labelled_batch, to_batch
 from robustpath.data.store import TileStore
 from robustpath.data.subsets import subset
 from robustpath.runtime.job import Job
@@ -16,6 +16,7 @@ from robustpath.runtime.seeds import seeded_generator
 from robustpath.runtime.training import Objective, Schedule, train
 
 VALIDATION_TILES = 64
+AUGMENT = Augment(flips=True, stain=0.15)
 
 
 class Restoration(Objective):
@@ -39,8 +40,8 @@ class Restoration(Objective):
 
     def batch(self, rows: np.ndarray, crop: int | None = None) -> tuple[Tensor, Tensor]:
         """Augmented tiles, and their labels."""
-        tiles = random_crops(to_batch(self.store.tiles[rows], self.compute.device), crop)
-        return augment(tiles, Augment()), torch.tensor(self.store.labels[rows], device=self.compute.device)
+        tiles, labels = labelled_batch(self.store, rows, self.compute.device)
+        return augment(random_crops(tiles, crop), AUGMENT), labels
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from robustpath.config.purifier import Edges, Lora
 from robustpath.defences.description import describe, description_of
-from robustpath.defences.diffpure import DiffPure, RoundTrip
+from robustpath.defences.diffpure import DiffPure
+from robustpath.defences.round_trip import RoundTrip
 from robustpath.errors import UserError
 from robustpath.purifier.diffusion import PROMPT_FILE, load_diffusion
 from robustpath.purifier.edges import EdgeGuide

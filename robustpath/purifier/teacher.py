@@ -15,8 +15,8 @@ from robustpath.purifier.inference import OneStepPurifier
 from robustpath.purifier.lora import add_adapter, merge_adapter
 from robustpath.purifier.objective import Restoration
 from robustpath.runtime.job import Job
+from robustpath.runtime.placing import placed
 from robustpath.runtime.seeds import derive_seed, seed_globals
-from robustpath.runtime.speed import placed
 
 VALIDATION_TIMESTEP = 119
 

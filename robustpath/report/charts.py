@@ -115,13 +115,13 @@ def learning_chart(histories: dict[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def spectra_chart(clean: np.ndarray, versions: dict[str, np.ndarray]) -> Figure:
-    figure = _figure(4.2 + _legend_inches(len(versions) + 1))
+def spectra_chart(clean: np.ndarray, variants: dict[str, np.ndarray]) -> Figure:
+    figure = _figure(4.2 + _legend_inches(len(variants) + 1))
     top, bottom = (_lines(axes) for axes in figure.subplots(2, sharex=True))
     frequency = np.arange(1, len(clean) + 1) / len(clean)
     top.plot(frequency, clean, color=GREY, lw=3, ls="-", marker="", label="Clean")
     bottom.axhline(0, color=GREY, lw=3)
-    for name, spectrum in versions.items():
+    for name, spectrum in variants.items():
         top.plot(frequency, spectrum, lw=1.2, markevery=0.2, label=_short(name))
         bottom.plot(frequency, spectrum - clean, lw=1.2, markevery=0.2)
     top.set(ylabel="Power (dB)")

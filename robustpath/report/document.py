@@ -58,7 +58,7 @@ class Figures:
 
 @dataclass(frozen=True)
 class Strip:
-    """Versions of one tile, side by side."""
+    """Variants of one tile, side by side."""
 
     title: str
     pictures: list[Picture]

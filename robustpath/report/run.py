@@ -11,7 +11,7 @@ from robustpath.evaluation.results import Results
 
 @dataclass(frozen=True)
 class Run:
-    """`timings` maps a stage to its seconds and, where known, device, precision, processes and versions."""
+    """`timings` maps a stage to its seconds and, where known, device, precision, processes, versions and resumed."""
 
     params: Params
     store: TileStore

@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from robustpath.data.stains import STAIN_MATRIX, separate_stains
+from robustpath.data.stains import STAIN_MATRIX, stain_amounts
 from robustpath.report.document import Cell, Picture
 from robustpath.report.findings import Findings
 
@@ -29,7 +29,7 @@ def amplified(clean: np.ndarray, attacked: np.ndarray) -> tuple[np.ndarray, int]
 
 def stain_alone(tile: np.ndarray, stain: int) -> np.ndarray:
     """The tile as it would look with only this stain: 0 is haematoxylin, 1 eosin."""
-    density = separate_stains(tile)[..., stain, None].clip(0) * STAIN_MATRIX[stain]
+    density = stain_amounts(tile)[..., stain, None].clip(0) * STAIN_MATRIX[stain]
     return (255 * np.exp(-density)).round().astype(np.uint8)
 
 

@@ -15,7 +15,7 @@ from robustpath.errors import UserError
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary path, which takes the place of `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{path.name}")
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield partial
         with partial.open("rb+") as written:
@@ -42,9 +42,9 @@ def write_description(path: Path, format_version: int, fields: dict[str, Any]) -
 
 
 def read_description(path: Path, format_version: int) -> dict[str, Any]:
-    """The fields of a stored model's JSON, unless a later release wrote it."""
+    """The fields of a stored folder's JSON, unless a later release wrote it."""
     if not path.is_file():
-        raise UserError(f"{path.parent} has no {path.name}; name the folder of a {path.stem} that robustpath saved")
+        raise UserError(f"{path.parent} has no {path.name}; name a folder that robustpath saved")
     fields = json.loads(path.read_text())
     if (found := fields.pop("format_version")) > format_version:
         raise UserError(f"{path} has format {found}, and this release reads up to {format_version}; upgrade robustpath")

@@ -74,6 +74,7 @@ def train(
 ) -> None:
     """Every step seeds itself from its number, so a checkpoint needs no random state."""
     compute, accelerator = job.compute, job.compute.accelerator
+    require_shareable(title, schedule.batch_size, compute.processes)
     peaks = [group["lr"] for group in optimizer.param_groups]
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
     synchronised = accelerator.prepare_model(objective) if compute.processes > 1 else objective
@@ -106,6 +107,11 @@ def train(
                 losses = []
             checkpoint.save_if_due(step + 1, losses)
             bar.update()
+
+
+def require_shareable(name: str, batch_size: int, processes: int) -> None:
+    if batch_size < processes:
+        raise UserError(f"{name}: {processes} processes cannot share a batch of {batch_size}; raise its batch_size")
 
 
 def _close_round(job: Job, objective: Objective, steps: int, losses: list[float]) -> None:

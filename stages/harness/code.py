@@ -7,10 +7,16 @@ from pathlib import Path
 
 import robustpath
 import stages
+from robustpath.runtime.files import content_digest
+from stages.harness.plans import Plan
 
 _ROOTS = {package.__name__: Path(package.__path__[0]) for package in (robustpath, stages)}
 # These decide what runs and how it is reported, never a result. The values that they yield are in the plan.
 _PLUMBING = ("robustpath.config", "robustpath.errors", "stages.harness")
+
+
+def code_digest(stage: str, plan: Plan) -> str:
+    return content_digest(source_files([f"stages.{stage.partition('@')[0]}", *plan.modules]) if plan.settings else [])
 
 
 def source_files(modules: Iterable[str]) -> list[Path]:

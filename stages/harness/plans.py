@@ -51,14 +51,16 @@ def _training(params: Params) -> dict[str, Plan]:
     if params.needs_teacher:
         model = backbone.model if backbone.kind == "stable-diffusion" else None
         vae = backbone.vae or model
-        settings = _plain(vae=vae) if vae else _plain(**shared, entry=params.autoencoder, size=backbone.resolution)
+        settings = (
+            _plain(vae=vae) if vae else _plain(**shared, entry=params.autoencoder, resolution=backbone.resolution)
+        )
         found["autoencoder"] = Plan(settings, [TILES], models=[vae])
         settings = _plain(**shared, entry=params.teacher, model=model, prompt=model and backbone.prompt)
-        found["teacher"] = Plan({**settings, "size": backbone.resolution}, [TILES, AUTOENCODER], models=[model])
+        found["teacher"] = Plan({**settings, "resolution": backbone.resolution}, [TILES, AUTOENCODER], models=[model])
 
     for name, purifier in params.purifiers.items():
         found[f"distill@{name}"] = Plan(
-            _plain(**shared, entry=purifier, size=backbone.resolution),
+            _plain(**shared, entry=purifier, resolution=backbone.resolution),
             [TILES, TEACHER, CLASSIFIERS / purifier.classifier],
             _architectures(params, [purifier.classifier]),
             [purifier.edges.controlnet if purifier.edges else None],
@@ -115,7 +117,9 @@ def _architectures(params: Params, classifiers: Iterable[str]) -> list[str]:
         if entry.arch in FAMILIES:
             modules.add(FAMILIES[entry.arch])
         if entry.is_imported:
-            modules |= {"imported", *(() if entry.arch else FAMILIES.values())}  # a saved folder may hold any
+            modules |= (
+                {"imported"} if entry.arch else {"imported.huggingface", *FAMILIES.values()}
+            )  # a folder holds any
     return sorted(f"robustpath.classifiers.{module}" for module in modules)
 
 

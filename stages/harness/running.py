@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -18,11 +16,13 @@ from typing import TYPE_CHECKING, Any
 import robustpath
 from robustpath.config.loading import load_params
 from robustpath.config.params import Params
-from robustpath.config.run import Runtime
 from robustpath.errors import UserError, explained
 from robustpath.runtime.files import content_digest, files_under
-from stages.harness.paths import PARAMS, PLANS, PROGRESS, TILES, TIMINGS, WATCH
+from stages.harness.code import code_digest
+from stages.harness.paths import PARAMS, PLANS, TILES, TIMINGS, WATCH
 from stages.harness.plans import Plan, plans, stage_name
+from stages.harness.processes import end_with_parent, launch
+from stages.harness.progress import clear_finished, mark_finished, progress_folder
 
 if TYPE_CHECKING:
     from robustpath.runtime.job import Job
@@ -54,7 +54,7 @@ class Stage:
         digest = content_digest([PLANS / f"{self.name}.json", *inputs]) + TileStore(TILES).about.digest
         versions = {package: version(package) for package in RECORDED_VERSIONS}
         key = hashlib.sha256(f"{digest} {compute.device.type} {compute.precision} {versions}".encode()).hexdigest()
-        progress = PROGRESS / self.name / key[:16]
+        progress = progress_folder(self.name, key[:16])
         self.timing |= {
             "device": compute.device_name,
             "precision": compute.precision,
@@ -62,8 +62,6 @@ class Stage:
             "versions": versions,
             "resumed": progress.exists(),
         }
-        for stale in set(progress.parent.glob("*")) - {progress}:
-            shutil.rmtree(stale, ignore_errors=True)
         return Job(compute, self.params.seed, progress, self.params.runtime.checkpoint_seconds)
 
 
@@ -71,20 +69,31 @@ def run(work: Callable[..., None], *, parallel: bool = True) -> None:
     """Calls `work(stage, *entries)`, with the entries named on the command line."""
     module, entries = Path(sys.argv[0]).stem, sys.argv[1:]
     name = stage_name(module, *entries)
+    end_with_parent()
     with explained():
         params = load_params(PARAMS)
         stage = Stage(name, params, plans(params).get(name, Plan({"removed": True})))
-        planned = PLANS / f"{name}.json"
-        if not planned.exists() or json.loads(planned.read_text())["settings"] != stage.plan.settings:
-            raise UserError("params.yaml has changed since the `plan` stage read it; run `dvc repro` again")
-        if (WATCH / "package").exists() and not (WATCH / "package").samefile(robustpath.__path__[0]):
-            raise UserError(f"this workspace last ran with another installation of robustpath; delete {WATCH}")
+        _require_as_planned(stage)
+        if "RANK" not in os.environ:
+            clear_finished()
         runtime = params.runtime
         wants_several = runtime.processes > 1 or runtime.torchrun
         if parallel and wants_several and stage.plan.settings and "RANK" not in os.environ:
-            sys.exit(_launch(runtime, module, entries))
+            sys.exit(launch(runtime, module, entries))
         with _recorded(stage):
             work(stage, *entries)
+
+
+def _require_as_planned(stage: Stage) -> None:
+    """Else DVC would file the result, and the stage its progress, under settings or code that did not make them."""
+    if (WATCH / "package").exists() and not (WATCH / "package").samefile(robustpath.__path__[0]):
+        raise UserError(f"this workspace last ran with another installation of robustpath; delete {WATCH}")
+    file = PLANS / f"{stage.name}.json"
+    planned = json.loads(file.read_text()) if file.exists() else {}
+    if planned.get("settings") != stage.plan.settings:
+        raise UserError("params.yaml has changed since the `plan` stage read it; run `dvc repro` again")
+    if planned["code"] != code_digest(stage.name, stage.plan):
+        raise UserError("the code has changed since the `plan` stage read it; run `dvc repro` again")
 
 
 def leave_unused(folder: Path) -> None:
@@ -103,21 +112,4 @@ def _recorded(stage: Stage) -> Iterator[None]:
         TIMINGS.mkdir(parents=True, exist_ok=True)
         timing = {"seconds": round(time.monotonic() - began, 1), **stage.timing}
         (TIMINGS / f"{stage.name}.json").write_text(json.dumps(timing))
-        shutil.rmtree(PROGRESS / stage.name, ignore_errors=True)
-
-
-def _launch(runtime: Runtime, module: str, entries: list[str]) -> int:
-    one_machine = ["--nnodes=1", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    defaults = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // runtime.processes))}
-    if not runtime.torchrun:
-        defaults["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    torchrun = [sys.executable, "-m", "torch.distributed.run", *(runtime.torchrun or one_machine)]
-    command = [
-        *runtime.launcher,
-        *torchrun,
-        f"--nproc-per-node={runtime.processes}",
-        "-m",
-        f"stages.{module}",
-        *entries,
-    ]
-    return subprocess.run(command, env=defaults | os.environ, check=False).returncode
+        mark_finished(stage.name)

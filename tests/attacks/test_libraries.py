@@ -106,6 +106,13 @@ def test_autoattack_breaks_exactly_the_breakable_tiles_of_a_linear_model(linear,
     assert torch.equal(outcome.tiles[~breakable], tiles[~breakable])
 
 
+def test_fab_has_float32_gradients_where_the_fast_ones_mislead(linear):
+    victim, tiles, labels = linear(count=24)
+    blind = Victim(victim.exact, lambda batch: victim.exact(batch).detach() + 0 * batch.sum(), victim.precise)
+    outcome = run_autoattack(blind, Budget("linf", 4 / 255), tiles, labels, 2, seed=0)
+    assert not victim.is_right(outcome.tiles, labels).all() and not outcome.broken_by_square.any()
+
+
 def test_saturated_logits_raise_the_zero_gradient_flag(linear):
     victim, tiles, labels = linear(classes=4)
     assert not victim.has_dead_gradient(tiles, labels).any()

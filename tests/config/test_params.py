@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robustpath.config.attack import Attack
+from robustpath.config.editing import customised
 from robustpath.config.loading import load_params
-from robustpath.config.presets import PRESETS, customised, preset_text
+from robustpath.config.presets import PRESETS, preset_text
 from robustpath.errors import UserError
 
 DEMO = preset_text("demo")
@@ -41,6 +42,7 @@ def test_every_preset_is_valid_and_attacks_its_purifier_adaptively(load, name):
         ("attacks.pgd.tiles=0", "attacks.pgd.tiles: write greater than or equal to 1"),
         ("attacks.autoattack.steps=10", "attacks.autoattack.steps: the standard AutoAttack has no such setting"),
         ("attacks.pgd.classifiers=histogram", "attacks.pgd.classifiers: 'histogram' cannot be used here"),
+        ("attacks.bare-sawr={}", "attacks.bare-sawr: the tables give this name to an `adaptive` entry"),
         ("classifiers.wasa.epochs=many", "classifiers.wasa.epochs: write a number"),
         ("classifiers.wasa.epochs=true", "classifiers.wasa.epochs: write a number, not true"),
         ("classifiers.wasa.augment.flip=true", "classifiers.wasa.augment.flip: unknown key; did you mean 'flips'?"),

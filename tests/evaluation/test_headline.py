@@ -6,11 +6,11 @@ import pytest
 
 from robustpath.config.loading import parse_params
 from robustpath.errors import UserError
-from robustpath.evaluation.accuracy import Budget, Outcomes
+from robustpath.evaluation.accuracy import Outcomes
 from robustpath.evaluation.curves import budget_curves, check_curves
 from robustpath.evaluation.differences import compare, difference_rows
 from robustpath.evaluation.headline import FAILED_CHECK, WEAK_ATTACKS, headlines, main_budget, paper_protocol, ranked
-from robustpath.evaluation.records import Condition, prediction_records
+from robustpath.evaluation.records import BudgetKey, Condition, prediction_records
 
 DRAWS = 5
 TILES = pd.DataFrame({"id": [f"t{row}" for row in range(40)], "group": "", "label": "right"})
@@ -80,7 +80,7 @@ def test_a_defence_needs_an_adaptive_attack_at_that_very_budget():
     )
     cases = headlines(found, PARAMS, set())
     assert [(case.defence, str(case.budget)) for case in cases] == [("none", "L-inf 4/255"), ("blur", "L-inf 1/255")]
-    assert main_budget(cases) == Budget("linf", 1 / 255)
+    assert main_budget(cases) == BudgetKey("linf", 1 / 255)
     assert list(difference_rows(found, cases, [])) == []
 
 

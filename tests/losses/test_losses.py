@@ -39,7 +39,7 @@ def test_separation_equals_scikit_image():
     expected = skimage.color.separate_stains(pixels[0], np.linalg.inv(numpy_stains.STAIN_MATRIX)) * -np.log(1e-6)
     ours = separate_stains(to_batch(pixels))[0].permute(1, 2, 0).clamp(min=0)
     np.testing.assert_allclose(ours, expected, atol=1e-4)
-    np.testing.assert_allclose(numpy_stains.separate_stains(pixels[0]).clip(min=0), expected, atol=1e-9)
+    np.testing.assert_allclose(numpy_stains.stain_amounts(pixels[0]).clip(min=0), expected, atol=1e-9)
 
 
 def test_mixing_inverts_separation():
@@ -55,7 +55,7 @@ def mdwt_by_pywavelets(error, levels):
 @pytest.mark.parametrize("levels", [1, 2])
 def test_losses_follow_the_papers_equations(levels):
     purified, clean = np.random.default_rng(0).integers(0, 256, (2, 3, 16, 16, 3), dtype=np.uint8)
-    error = numpy_stains.separate_stains(purified) - numpy_stains.separate_stains(clean)
+    error = numpy_stains.stain_amounts(purified) - numpy_stains.stain_amounts(clean)
     sawr = 2 * mdwt_by_pywavelets(error[..., 0], levels) + np.abs(pywt.dwt2(error[..., 1], "haar")[0]).mean()
     options = {} if levels == 2 else {"levels": levels}
     purified, clean = to_batch(purified), to_batch(clean)

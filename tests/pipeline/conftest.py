@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from robustpath.cli import main
-from robustpath.config.presets import customised
+from robustpath.config.editing import customised
 
 
 class Workspace:

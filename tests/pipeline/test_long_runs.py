@@ -8,8 +8,12 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
+
+from stages.harness.processes import LOOPBACK, ONE_MACHINE
 
 SMALL = [
     "classifiers={net: {arch: dct_tiny, epochs: 12, batch_size: 16, ema: 0.9}}",
@@ -37,6 +41,11 @@ def unbroken(workspace_at, tmp_path_factory):
     return workspace
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
 def kill_once_it_has_saved(workspace, pattern):
     """Returns the file of progress that the run had written."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -46,7 +55,10 @@ def kill_once_it_has_saved(workspace, pattern):
         while not (saved := list((workspace / "data/progress").glob(pattern))):
             assert run.poll() is None, "it finished before it could be killed"
             time.sleep(0.01)
+        started = psutil.Process(run.pid).children(recursive=True)
         os.killpg(run.pid, signal.SIGKILL)
+    while any(map(is_alive, started)):
+        time.sleep(0.01)
     return saved[0]
 
 
@@ -89,6 +101,28 @@ def test_two_processes_give_the_same_tiles_and_make_nothing_stale(unbroken, work
         assert shared.contents(folder) == unbroken.contents(folder)
 
 
+def test_torchruns_workers_end_with_the_run_that_was_killed(unbroken, workspace_at, tmp_path):
+    shared = copy_of(unbroken, workspace_at, tmp_path / "copy")
+    shared.set("runtime.processes=2", "attacks.pgd.steps=60")
+    first = kill_once_it_has_saved(shared, "attack@net-pgd/*/pgd*/0.npz")
+    assert len(list(first.parent.glob("*.npz"))) < shared.results().n.max() // 2  # left alive, they do every chunk
+
+
+def test_work_outlasts_its_stage_until_dvc_has_recorded_it(unbroken, workspace_at, tmp_path):
+    """Running the stage without DVC stands for a kill, or a full disk, while DVC stores the outputs."""
+    copy = copy_of(unbroken, workspace_at, tmp_path / "copy")
+    copy.set("attacks.pgd.steps=2")
+    copy.repro("plan")
+    copy.run(sys.executable, "-m", "stages.attack", "net", "pgd")
+    assert not timing(copy, "attack@net-pgd")["resumed"]
+    copy.repro("attack@net-pgd")
+    assert timing(copy, "attack@net-pgd")["resumed"]
+
+    with (copy / "stages/attack.py").open("a") as code:
+        code.write("# an edit\n")
+    assert "the code has changed" in copy.run(sys.executable, "-m", "stages.attack", "net", "pgd", fails=True)
+
+
 def test_data_parallel_training_keeps_the_ranks_equal_and_matches_one_process(tmp_path):
     (tmp_path / "train.py").write_text("""
 import sys
@@ -115,10 +149,8 @@ train(Job(compute, 0, Path("progress")), "", objective, optimizer, schedule, np.
 Path(f"{compute.rank}-of-{compute.processes}").write_text(str(objective.line.weight.flatten().tolist()))
 compute.finish()
 """)
-    rendezvous = "--nnodes=1 --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
-    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    for launcher in ([], ["-m", "torch.distributed.run", *rendezvous.split(), "--nproc-per-node=2"]):
-        subprocess.run([sys.executable, *launcher, "train.py"], cwd=tmp_path, env=env, check=True)
+    for launcher in ([], ["-m", "torch.distributed.run", *ONE_MACHINE, "--nproc-per-node=2"]):
+        subprocess.run([sys.executable, *launcher, "train.py"], cwd=tmp_path, env=os.environ | LOOPBACK, check=True)
     alone, first, second = (json.loads((tmp_path / name).read_text()) for name in ("0-of-1", "0-of-2", "1-of-2"))
     assert first == second == pytest.approx(alone, abs=1e-6)
 
@@ -137,7 +169,7 @@ def test_every_stage_runs_on_two_machines_that_a_launcher_starts(workspace_at, t
         f"runtime.torchrun=[--nnodes=2, {rendezvous}]",
         """runtime.launcher=[sh, -c, '"$@" & "$@" && wait $!', launcher]""",
     )
-    workspace.env |= {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "OMP_NUM_THREADS": "1"}
+    workspace.env |= LOOPBACK | {"OMP_NUM_THREADS": "1"}
     workspace.repro()
     stages = ["classifier@resnet50", "autoencoder", "teacher", "distill@sawr", "harden@joint", "adaptive@sawr"]
     assert [timing(workspace, stage)["processes"] for stage in stages] == [2] * 6

@@ -9,6 +9,7 @@ import pytest
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
+from robustpath.config.editing import customised
 from robustpath.config.loading import parse_params
 from robustpath.config.presets import preset_text
 from stages.harness.code import source_files
@@ -99,6 +100,7 @@ def code_of(name):
         ("report/templates/*", "report"),
         ("classifiers/wasa/net.py", "classifier@wasa score attack@wasa-* purify@[!j]* purify@jpeg"),
         ("losses/sawr.py", "distill@*"),
+        ("runtime/reshaping.py", "distill@* harden@* attack@* adaptive@*"),
         ("attacks/adaptive.py", "adaptive@*"),
         ("attacks/autoattack.py", "attack@*"),
         ("data/sources/kather2016.py", "fetch"),
@@ -109,6 +111,12 @@ def test_an_edit_to_the_code_makes_stale_only_the_stages_that_run_it(file, stage
     assert {name for name in PLANS if any(fnmatch(own, f"robustpath/{file}") for own in code_of(name))} == matching(
         stages
     )
+
+
+def test_an_imported_models_stages_follow_the_code_that_loads_it():
+    text = customised(preset_text("kather"), ["classifiers.mine={huggingface: lab/model}"])
+    plan = plans(parse_params(YAML(typ="safe").load(text)))["classifier@mine"]
+    assert CHECKOUT / "robustpath/classifiers/imported/huggingface.py" in source_files(plan.modules)
 
 
 def test_no_module_that_python_imports_for_a_stage_is_missed():

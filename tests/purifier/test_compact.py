@@ -6,11 +6,12 @@ import robustpath
 from robustpath.config.defence import Hardened
 from robustpath.config.purifier import Autoencoder, Backbone, Distill, Lora, Teacher
 from robustpath.data.batches import to_batch
-from robustpath.defences.diffpure import DiffPure, RoundTrip
+from robustpath.defences.diffpure import DiffPure
+from robustpath.defences.round_trip import RoundTrip
 from robustpath.errors import UserError
 from robustpath.purifier.autoencoder import train_autoencoder
 from robustpath.purifier.diffusion import at
-from robustpath.purifier.distillation import Distillation, distil
+from robustpath.purifier.distillation import Distillation, distill
 from robustpath.purifier.hardening import harden
 from robustpath.purifier.inference import OneStepPurifier
 from robustpath.purifier.storage import save_diffusion_defence
@@ -133,7 +134,7 @@ def test_each_loss_moves_the_student_and_nothing_else(compact, job, phantom, sma
     before = OneStepPurifier(teacher, 119)(tiles, seeded())
     weights = dict.fromkeys(["consistency", "guide", "sawr", "semantic"], 0) | {weight: 1}
     config = Distill(steps=1, batch_size=9, warmup_steps=0, lora=lora, attack={"steps": 0}, **weights)
-    purifier, _ = distil(job, config, teacher, small_classifier, phantom)
+    purifier, _ = distill(job, config, teacher, small_classifier, phantom)
     assert (purifier(tiles, seeded()) - before).abs().max() > 1e-5
     torch.testing.assert_close(OneStepPurifier(teacher, 119)(tiles, seeded()), before, atol=1e-6, rtol=0)
 

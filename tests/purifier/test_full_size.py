@@ -15,7 +15,7 @@ from robustpath.data.batches import to_batch, to_pixels
 from robustpath.data.fetch import fetch
 from robustpath.data.store import TileStore
 from robustpath.purifier.backbones import pretrained_codec
-from robustpath.purifier.distillation import distil
+from robustpath.purifier.distillation import distill
 from robustpath.purifier.teacher import train_teacher
 
 pytestmark = pytest.mark.slow
@@ -40,7 +40,7 @@ def test_a_step_of_each_kind_on_the_architecture_of_v15(job, tmp_path, monkeypat
 
     entry = paper.purifiers["sawr"]
     entry = entry.model_copy(update={**one_step, "attack": entry.attack.model_copy(update={"steps": 1})})
-    purifier, history = distil(job, entry, teacher, create("resnet50", 9, 224), store)
+    purifier, history = distill(job, entry, teacher, create("resnet50", 9, 224), store)
     assert np.isfinite(history.to_numpy()).all()
     assert all(
         weight.any() for name, weight in purifier.named_parameters() if name.endswith("conv1.lora_B.default.weight")

@@ -11,7 +11,7 @@ from robustpath.evaluation.records import Condition
 from robustpath.report.build import write_report
 from robustpath.report.document import Strip
 from robustpath.report.findings import Findings
-from robustpath.report.sections import gallery, summary
+from robustpath.report.sections import gallery, provenance, summary
 
 NO_DEFENCES = {"purifiers": {}, "defences": {}, "hardened": {}, "adaptive": {}}
 ONE_CLASSIFIER = {"classifiers": {"resnet50": {"arch": "resnet50"}}}
@@ -39,6 +39,12 @@ def test_every_picture_that_the_markdown_names_is_there(report):
     named = set(re.findall(r"figures/[\w./-]+\.png", (report / "report.md").read_text(encoding="utf-8")))
     assert named == {name for name in files(report) if name.startswith("figures/")}
     assert {"figures/spectra.png", "figures/budgets.wasa.pgd.png", "figures/synthetic_tiles/tokens.wasa.0.png"} < named
+
+
+def test_the_time_of_a_resumed_stage_is_a_lower_bound(run):
+    timings = {"fetch": {"seconds": 2}, "score": {"seconds": 5, "resumed": True}}
+    *_, table, _ = provenance.blocks(Findings(replace(run, timings=timings)))
+    assert [row[1].startswith("at least") for row in table.rows] == [False, True] and "at least" in table.caption
 
 
 def test_the_gallery_shows_the_stored_pixels(run, report):

@@ -5,7 +5,8 @@ import torch
 from torch import nn
 
 from robustpath.classifiers import create
-from robustpath.runtime.speed import FastClassifier, placed
+from robustpath.runtime.placing import placed
+from robustpath.runtime.speed import FastClassifier
 
 
 def with_statistics(model):

@@ -12,7 +12,7 @@ from robustpath.config.data import Data
 from robustpath.data.archives import archive_at, reading
 from robustpath.data.collection import Collection, Credit, Entry
 from robustpath.data.downloads import Remote, download
-from robustpath.data.images import MAX_TILE_SIDE, decode_rgb, find_images, is_image_member, read_rgb
+from robustpath.data.images import MAX_SOURCE_SIDE, decode_rgb, find_images, is_image_member, read_rgb
 from robustpath.errors import UserError
 
 CREDIT = Credit(
@@ -107,10 +107,10 @@ def _select(place: Path, images: dict[str, re.Match[str]], config: Data) -> dict
 def _read(place: Path, names: list[str]) -> Iterator[tuple[int, np.ndarray]]:
     """An archive is read in its own order, and never extracted."""
     if place.is_dir():
-        yield from enumerate(read_rgb(place / name, MAX_TILE_SIDE) for name in names)
+        yield from enumerate(read_rgb(place / name, MAX_SOURCE_SIDE) for name in names)
         return
     rows = {name: row for row, name in enumerate(names)}
     with reading(place), tarfile.open(place) as archive:
         for member in archive:
             if member.name in rows and (file := archive.extractfile(member)):
-                yield rows[member.name], decode_rgb(io.BytesIO(file.read()), str(place / member.name), MAX_TILE_SIDE)
+                yield rows[member.name], decode_rgb(io.BytesIO(file.read()), str(place / member.name), MAX_SOURCE_SIDE)

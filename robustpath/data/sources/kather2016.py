@@ -12,7 +12,7 @@ from robustpath.config.data import Data
 from robustpath.data.archives import archive_at, reading
 from robustpath.data.collection import SPLITS, Collection, Credit, Entry, partial_copy_notes
 from robustpath.data.downloads import Remote, download
-from robustpath.data.images import MAX_TILE_SIDE, decode_rgb, find_images, is_image_member, read_rgb
+from robustpath.data.images import MAX_SOURCE_SIDE, decode_rgb, find_images, is_image_member, read_rgb
 from robustpath.errors import UserError
 
 CREDIT = Credit(
@@ -80,9 +80,9 @@ def _entry(place: Path, name: str) -> Entry:
 
 def _read(place: Path, names: list[str]) -> Iterator[np.ndarray]:
     if place.is_dir():
-        yield from (read_rgb(place / name, MAX_TILE_SIDE) for name in names)
+        yield from (read_rgb(place / name, MAX_SOURCE_SIDE) for name in names)
         return
     with reading(place), zipfile.ZipFile(place) as archive:
         for name in names:
             with archive.open(name) as file:
-                yield decode_rgb(file, str(place / name), MAX_TILE_SIDE)
+                yield decode_rgb(file, str(place / name), MAX_SOURCE_SIDE)

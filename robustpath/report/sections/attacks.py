@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX
 from robustpath.config.base import NONE
 from robustpath.evaluation.accuracy import RULES, Outcome
 from robustpath.evaluation.curves import Curve
@@ -52,7 +53,7 @@ def _cell(findings: Findings, outcome: Outcome | None, rule: str = "mean") -> st
 def _adaptive_table(findings: Findings, adaptive: list[Outcome]) -> Table:
     outcomes = findings.outcomes
     bare = {
-        (each.condition.attack.replace("bare-", "adaptive-", 1), each.budget): each
+        (each.condition.attack.replace(BARE_PREFIX, ADAPTIVE_PREFIX, 1), each.budget): each
         for each in outcomes.attacked()
         if each.condition.threat == "classifier" and each.condition.attack not in findings.params.attacks
     }
@@ -132,7 +133,7 @@ def _budgets(findings: Findings) -> Iterator[Block]:
             condition = curve.condition
             entry = condition.attack
             if entry not in findings.params.attacks:
-                entry = f"adaptive-{entry.split('-', 1)[1]}"  # beside it, the same attack on the bare classifier
+                entry = ADAPTIVE_PREFIX + entry.partition("-")[2]  # beside it, the same attack on the bare classifier
             panels[condition.classifier, entry].append(curve)
     if panels:
         yield Figures([_budget_picture(findings, *key, curves) for key, curves in panels.items()])

@@ -11,7 +11,7 @@ from robustpath.evaluation.records import Condition
 from robustpath.report.charts import as_png, spectra_chart
 from robustpath.report.document import Block, Cell, Figures, Heading, Picture, Table
 from robustpath.report.findings import Findings
-from robustpath.report.versions import example_classifier, example_title, versions
+from robustpath.report.variants import example_classifier, example_title, variants
 from robustpath.report.wording import MISSING, accuracy_cell, counted, doubt_note, number
 
 SPECTRUM_TILES, SPECTRUM_PIXELS = 256, 2**21
@@ -101,15 +101,15 @@ def _ablation(findings: Findings) -> Table:
 
 
 def _spectra(findings: Findings) -> Iterator[Figures]:
-    if not (changed := versions(findings)):
+    if not (changed := variants(findings)):
         return
     most = min(SPECTRUM_TILES, max(1, SPECTRUM_PIXELS // findings.about.size**2))
-    n = min(most, *(len(version.tiles) for version in changed))
+    n = min(most, *(len(variant.tiles) for variant in changed))
 
     def mean_spectrum(tiles: np.ndarray) -> np.ndarray:
         return power_spectra(tiles[:n]).mean(0)
 
-    spectra = {version.name: mean_spectrum(version.tiles) for version in changed}
+    spectra = {variant.name: mean_spectrum(variant.tiles) for variant in changed}
     png = as_png(spectra_chart(mean_spectrum(findings.clean_tiles(n)), spectra), findings.marks)
     caption = f"Radial power spectra and their residuals, mean of {counted(n, 'tile')}. {example_title(findings)}."
     yield Figures([Picture("spectra", png, Cell(caption))])

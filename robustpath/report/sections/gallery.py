@@ -8,7 +8,7 @@ from robustpath.config.base import NONE
 from robustpath.report.document import Block, Cell, Heading, Paragraph, Strip
 from robustpath.report.findings import Findings
 from robustpath.report.tiles import amplified, stain_alone, tile_picture
-from robustpath.report.versions import Version, adaptive_versions, example_classifier, example_title, versions
+from robustpath.report.variants import Variant, adaptive_variants, example_classifier, example_title, variants
 
 RIGHT, WRONG = "\N{CHECK MARK}", "\N{BALLOT X}"
 
@@ -17,9 +17,9 @@ def blocks(findings: Findings) -> Iterator[Block]:
     if not (count := findings.params.report.gallery_tiles):
         return
     classifier = example_classifier(findings)
-    changed, adaptive = versions(findings), adaptive_versions(findings)
+    changed, adaptive = variants(findings), adaptive_variants(findings)
     chosen = _choose(findings, count, [*changed, *adaptive])
-    clean = Version("Clean", findings.clean_tiles(max(chosen) + 1), findings.outcomes.clean(classifier))
+    clean = Variant("Clean", findings.clean_tiles(max(chosen) + 1), findings.outcomes.clean(classifier))
     yield Heading("Gallery")
     yield Paragraph(
         f"{example_title(findings)}, with the prediction of {classifier} ({RIGHT} right, {WRONG} wrong). They are the "
@@ -38,8 +38,8 @@ def blocks(findings: Findings) -> Iterator[Block]:
         yield Strip(f"{name} of tile {findings.outcomes.tiles['id'][0]}", pictures)
 
 
-def _choose(findings: Findings, count: int, shown: list[Version]) -> list[int]:
-    available = min((min(len(version.tiles), version.outcome.n) for version in shown), default=len(findings.rows))
+def _choose(findings: Findings, count: int, shown: list[Variant]) -> list[int]:
+    available = min((min(len(variant.tiles), variant.outcome.n) for variant in shown), default=len(findings.rows))
     chosen = list(range(min(count, available)))
     votes = [each.outcome.scores["vote"][:available] for each in shown if each.outcome.condition.defence != NONE]
     if votes and len(failures := np.flatnonzero(np.min(votes, axis=0) == 0)):
@@ -47,16 +47,16 @@ def _choose(findings: Findings, count: int, shown: list[Version]) -> list[int]:
     return chosen
 
 
-def _strip(findings: Findings, index: int, shown: list[Version]) -> Strip:
+def _strip(findings: Findings, index: int, shown: list[Variant]) -> Strip:
     tile = findings.outcomes.tiles.iloc[index]
     pictures = []
-    for place, version in enumerate(shown):
-        prediction = version.outcome.records["prediction"][index]
+    for place, variant in enumerate(shown):
+        prediction = variant.outcome.records["prediction"][index]
         mark, tone = (RIGHT, "") if prediction == tile["label"] else (WRONG, "bad")
-        caption = Cell(version.name, f"{mark} {prediction}", tone)
-        pictures.append(tile_picture(findings, f"tile_{index}_{place}", version.tiles[index], caption))
-        if version.outcome is findings.example:
-            change, gain = amplified(shown[0].tiles[index], version.tiles[index])
+        caption = Cell(variant.name, f"{mark} {prediction}", tone)
+        pictures.append(tile_picture(findings, f"tile_{index}_{place}", variant.tiles[index], caption))
+        if variant.outcome is findings.example:
+            change, gain = amplified(shown[0].tiles[index], variant.tiles[index])
             caption = Cell("Perturbation", f"gain \N{MULTIPLICATION SIGN}{gain}" if (change != 128).any() else "none")
             pictures.append(tile_picture(findings, f"tile_{index}_perturbation", change, caption))
     return Strip(f"{tile['label']}: tile {tile['id']}", pictures)

@@ -1,15 +1,14 @@
 """Where the figures come from: data, the attacks' true settings, software and time."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import pandas as pd
 
 from robustpath.data.collection import SPLITS
-from robustpath.evaluation.accuracy import Budget
 from robustpath.evaluation.intervals import MIN_GROUPS
-from robustpath.evaluation.records import CONDITION, Condition
+from robustpath.evaluation.records import CONDITION, BudgetKey, Condition
 from robustpath.report.document import Block, Bullets, Cell, Heading, Paragraph, Table
 from robustpath.report.findings import Findings
 from robustpath.report.wording import MISSING, counted, duration, pair_name
@@ -68,7 +67,7 @@ def _attack_rows(findings: Findings) -> Iterator[list[str | Cell]]:
             condition = Condition(**{key: attack[key] for key in CONDITION})
             outcome = findings.outcomes.by_condition[condition]
             subject = (
-                f"{pair_name(condition.classifier, condition.defence)}, {Budget.of(condition.norm, condition.eps)}"
+                f"{pair_name(condition.classifier, condition.defence)}, {BudgetKey.of(condition.norm, condition.eps)}"
             )
             settings = "; ".join(f"{key}: {_setting(value)}" for key, value in attack["settings"].items())
             yield [
@@ -85,13 +84,17 @@ def _setting(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
+def _time(timings: Collection[dict[str, Any]]) -> str:
+    """A stage that resumed knows only how long its last part took."""
+    bound = "at least " if any(timing.get("resumed") for timing in timings) else ""
+    return bound + duration(sum(timing["seconds"] for timing in timings))
+
+
 def _stages(timings: dict[str, dict[str, Any]]) -> Table:
     keys = ("device", "precision", "processes")
     rows: list[list[str | Cell]] = [
-        [stage, duration(timing["seconds"]), *(str(timing.get(key, MISSING)) for key in keys)]
-        for stage, timing in timings.items()
+        [stage, _time([timing]), *(str(timing.get(key, MISSING)) for key in keys)] for stage, timing in timings.items()
     ]
     devices = sorted({timing["device"] for timing in timings.values() if "device" in timing})
-    total = duration(sum(timing["seconds"] for timing in timings.values()))
-    caption = f"Time by stage: {total}" + (f" on {', '.join(devices)}" if devices else "")
+    caption = f"Time by stage: {_time(timings.values())}" + (f" on {', '.join(devices)}" if devices else "")
     return Table(caption, ["Stage", "Time", *map(str.capitalize, keys)], rows, folded=True)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from math import isclose
 
-from robustpath.config.attack import Attack
+from robustpath.config.attack import PGD_STEP_SHARE, PGD_STEPS, Attack
 from robustpath.config.base import NONE
 from robustpath.config.params import Params
 from robustpath.config.purifier import Purifier
-from robustpath.evaluation.accuracy import Budget, Outcome
+from robustpath.evaluation.accuracy import Outcome
+from robustpath.evaluation.records import BudgetKey
 from robustpath.report.document import Block, Cell, Heading, Paragraph, Table
 from robustpath.report.findings import Findings
 from robustpath.report.wording import MISSING, accuracy_cell, doubt_note, number
@@ -52,12 +53,12 @@ def _paper_attack(entry: Attack, outcome: Outcome) -> str | None:
     if outcome.n != TEST_TILES or entry.options:
         return None
     if entry.is_autoattack:
-        return "AutoAttack" if outcome.budget == Budget("linf", 4 / 255) else None
-    step = entry.step or outcome.condition.eps / 4
-    settings = (entry.method.lower(), entry.targeted, entry.steps or 100, outcome.budget)
-    if settings == ("pgd", False, 100, Budget("linf", 4 / 255)) and isclose(step, 1 / 255, rel_tol=1e-3):
+        return "AutoAttack" if outcome.budget == BudgetKey("linf", 4 / 255) else None
+    step = entry.step or outcome.condition.eps * PGD_STEP_SHARE
+    settings = (entry.method.lower(), entry.targeted, entry.steps or PGD_STEPS, outcome.budget)
+    if settings == ("pgd", False, 100, BudgetKey("linf", 4 / 255)) and isclose(step, 1 / 255, rel_tol=1e-3):
         return "PGD-100"
-    if settings == ("pgd", True, 40, Budget("linf", 16 / 255)) and isclose(step, 0.4 / 255, rel_tol=1e-3):
+    if settings == ("pgd", True, 40, BudgetKey("linf", 16 / 255)) and isclose(step, 0.4 / 255, rel_tol=1e-3):
         return "Targeted PGD-40"
     return None
 

@@ -1,4 +1,4 @@
-"""The versions of the same tiles that the gallery, the stain maps and the spectra set side by side."""
+"""The variants of the same tiles that the gallery, the stain maps and the spectra set side by side."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from robustpath.evaluation.accuracy import Outcome
 from robustpath.report.findings import Findings
 
 
-class Version(NamedTuple):
+class Variant(NamedTuple):
     name: str
     tiles: np.ndarray
     outcome: Outcome
@@ -27,21 +27,21 @@ def example_title(findings: Findings) -> str:
     return f"Tiles attacked by {example.condition.attack} on {example.condition.classifier} at {example.budget}"
 
 
-def versions(findings: Findings) -> list[Version]:
+def variants(findings: Findings) -> list[Variant]:
     """The example attack's tiles, then those after each defence; with no attack, the clean ones after each defence."""
     classifier = example_classifier(findings)
     source = findings.example or findings.outcomes.clean(classifier)
-    found = [Version("Attacked", findings.attacked_tiles(source.condition), source)] if findings.example else []
+    found = [Variant("Attacked", findings.attacked_tiles(source.condition), source)] if findings.example else []
     for defence in findings.defences_of(classifier):
         if outcome := findings.behind(defence, source):
-            found.append(Version(f"After {defence}", findings.purified_tiles(outcome.condition), outcome))
+            found.append(Variant(f"After {defence}", findings.purified_tiles(outcome.condition), outcome))
     return found
 
 
-def adaptive_versions(findings: Findings) -> list[Version]:
+def adaptive_variants(findings: Findings) -> list[Variant]:
     """What the example classifier is shown under each adaptive attack at the main budget."""
     return [
-        Version(f"Adaptive, after {each.condition.defence}", findings.purified_tiles(each.condition), each)
+        Variant(f"Adaptive, after {each.condition.defence}", findings.purified_tiles(each.condition), each)
         for case in findings.headlines
         if case.budget == findings.budget and case.classifier == example_classifier(findings) and case.defence != NONE
         for each in case.attacks

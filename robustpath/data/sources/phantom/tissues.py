@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from robustpath.data.canvas import Canvas
+from robustpath.data.sources.phantom.canvas import Canvas
 
 # Amounts of haematoxylin and eosin, in optical density.
 NUCLEUS, FIBRE, CYTOPLASM, CLEAR = (0.85, 0.40), (0.25, 0.70), (0.22, 0.42), (0.10, 0.14)

@@ -1,0 +1,64 @@
+"""Changing keys in the text of a params.yaml, as `--set` does. Comments stay where they are."""
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from robustpath.config.loading import parse_params
+from robustpath.errors import UserError
+
+_PATH_KEYS = {"root", "checkpoint", "huggingface", "factory", "path", "model", "vae", "controlnet"}
+
+
+def customised(text: str, assignments: Iterable[str], *, absolute_paths: bool = False) -> str:
+    """Applies `KEY=VALUE`, or `~KEY` to remove one, and validates the result.
+
+    `absolute_paths` keeps a path that exists from here valid in a params.yaml that is written elsewhere.
+    """
+    yaml = YAML()
+    yaml.width = 120
+    yaml.indent(sequence=4, offset=2)
+    document = yaml.load(text)
+    for assignment in assignments:
+        _assign(document, assignment, absolute_paths)
+        stream = io.StringIO()
+        yaml.dump(document, stream)
+        text = stream.getvalue()
+    parse_params(YAML(typ="safe").load(text))
+    return text
+
+
+def _assign(document: Any, assignment: str, absolute_paths: bool) -> None:
+    key, equals, text = (part.strip() for part in assignment.partition("="))
+    if not equals and not key.startswith("~"):
+        raise UserError(f"--set {assignment}: write KEY=VALUE, such as data.size=64, or ~KEY to remove one")
+    *parents, leaf = key.removeprefix("~").split(".")
+    section = document
+    for parent in parents:
+        if section.get(parent) is None:
+            section[parent] = {}
+        section = section[parent]
+        if not isinstance(section, dict):
+            raise UserError(f"--set {key}: {parent} is a value, and has no keys under it")
+    if key.startswith("~"):
+        if section.pop(leaf, None) is None:
+            raise UserError(f"--set {key}: there is no such key to remove")
+        return
+    try:
+        value = text if leaf in _PATH_KEYS | {"group_pattern"} and text != "null" else YAML(typ="safe").load(text)
+    except YAMLError:
+        raise UserError(f"--set {key}: {text!r} is not valid YAML; put quotes around text") from None
+    section[leaf] = _with_paths(leaf, value, absolute_paths)
+
+
+def _with_paths(key: str, value: Any, absolute: bool) -> Any:
+    if isinstance(value, dict):
+        return {inner: _with_paths(inner, item, absolute) for inner, item in value.items()}
+    if key in _PATH_KEYS and isinstance(value, str) and value:
+        file = value.rpartition(":")[0] if key == "factory" else value
+        if absolute and file and Path(file).exists():
+            return str(Path(file).absolute()) + value.removeprefix(file)
+    return value
