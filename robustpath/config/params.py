@@ -116,6 +116,8 @@ class Params(Section):
         for name, purifier in self.purifiers.items():
             if compact and purifier.edges:
                 raise KeyedError(f"purifiers.{name}.edges", "a ControlNet needs backbone.kind: stable-diffusion")
+            if purifier.train_autoencoder and (self.backbone.vae or not compact):
+                raise KeyedError(f"purifiers.{name}.train_autoencoder", "a pretrained VAE stays frozen; write false")
         return self
 
 

@@ -147,16 +147,24 @@ class Distill(Optimisation):
     """Inside the two wavelet losses."""
     attack: TrainingAttack = TrainingAttack()
     """The attack that perturbs the training tiles."""
+    train_autoencoder: bool = False
+    """`compact`: train the purifier's copy of the autoencoder too. The paper keeps it frozen."""
     lora: Lora | None = None
     """Train an adapter on the teacher. Empty means all weights."""
     edges: Edges | None = None
     """`stable-diffusion`: condition purification on the input's edges."""
 
+    @property
+    def has_pixel_loss(self) -> bool:
+        return any((self.mdwt, self.sawr, self.semantic))
+
     @model_validator(mode="after")
     def _trains_where_it_works(self) -> Self:
         if not self.min_timestep <= self.timestep <= self.max_timestep:
             raise KeyedError("timestep", f"keep it within {self.min_timestep} to {self.max_timestep}, or widen those")
-        if not any((self.consistency, self.guide, self.mdwt, self.sawr, self.semantic)):
+        if self.train_autoencoder and self.attack.space == "latent":
+            raise KeyedError("train_autoencoder", "the encoder never meets a latent attack; write attack.space: pixel")
+        if not any((self.consistency, self.guide, self.has_pixel_loss)):
             raise KeyedError("consistency", "every loss has weight 0; raise one")
         return self
 

@@ -57,7 +57,7 @@ class Distillation(Restoration):
         config, codec = self.config, self.student.codec
         grid = torch.arange(config.min_timestep, config.max_timestep + 1, config.skip, device=tiles.device)
         timesteps = grid[torch.randint(len(grid), (len(tiles),))]
-        latents = codec.encode(tiles)
+        latents = self.teacher.codec.encode(tiles)
         # GAND: the perturbation diffuses as part of the noise.
         noise = torch.randn_like(latents) + self._perturbation(tiles, latents, labels, timesteps)
         noisy = self.student.add_noise(latents, noise, timesteps)
@@ -68,7 +68,7 @@ class Distillation(Restoration):
             with torch.no_grad():
                 target = self.student.consistency(self.teacher.ddim_step(noisy, timesteps, earlier), earlier)
             terms["consistency"] = functional.mse_loss(estimate, target)
-        if config.mdwt or config.sawr or config.semantic:
+        if config.has_pixel_loss:
             purified = codec.decode(estimate, tiles.shape[-2:])
             if config.mdwt:
                 terms["mdwt"] = self.wavelet_loss(purified, tiles)
@@ -97,12 +97,16 @@ class Distillation(Restoration):
 
 def _student_of(teacher: Diffusion, config: Distill) -> Diffusion:
     """A copy of the teacher that shares the weights which stay frozen."""
-    shared = teacher.parameters() if config.lora else teacher.codec.parameters()
+    shared = [*teacher.unet.parameters()] if config.lora else []
+    shared += [] if config.train_autoencoder else teacher.codec.parameters()
     student = copy.deepcopy(teacher, {id(weight): weight for weight in shared})
     if config.lora:
         add_adapter(student.unet, config.lora)
     else:
         student.unet.requires_grad_(True)
+    if config.train_autoencoder:
+        student.codec.vae.encoder.requires_grad_(True)
+        student.codec.vae.decoder.requires_grad_(config.has_pixel_loss)
     if config.gradient_checkpointing:
         student.checkpoint_gradients()
     return student

@@ -43,6 +43,7 @@ def test_every_preset_is_valid_and_attacks_its_purifier_adaptively(load, name):
         ("attacks.autoattack.steps=10", "attacks.autoattack.steps: the standard AutoAttack has no such setting"),
         ("attacks.pgd.classifiers=histogram", "attacks.pgd.classifiers: 'histogram' cannot be used here"),
         ("attacks.bare-sawr={}", "attacks.bare-sawr: the tables give this name to an `adaptive` entry"),
+        ("distill={train_autoencoder: true, attack: {space: latent}}", "distill.train_autoencoder: the encoder never"),
         ("classifiers.wasa.epochs=many", "classifiers.wasa.epochs: write a number"),
         ("classifiers.wasa.epochs=true", "classifiers.wasa.epochs: write a number, not true"),
         ("classifiers.wasa.augment.flip=true", "classifiers.wasa.augment.flip: unknown key; did you mean 'flips'?"),

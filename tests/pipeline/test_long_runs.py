@@ -165,6 +165,7 @@ def test_every_stage_runs_on_two_machines_that_a_launcher_starts(workspace_at, t
         tmp_path,
         "~classifiers.wasa",
         "~classifiers.dct",
+        "distill.train_autoencoder=true",
         "defences={}",
         f"runtime.torchrun=[--nnodes=2, {rendezvous}]",
         """runtime.launcher=[sh, -c, '"$@" & "$@" && wait $!', launcher]""",

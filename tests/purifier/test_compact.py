@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from diffusers import DDIMScheduler, DDPMScheduler, LCMScheduler
@@ -137,6 +139,23 @@ def test_each_loss_moves_the_student_and_nothing_else(compact, job, phantom, sma
     purifier, _ = distill(job, config, teacher, small_classifier, phantom)
     assert (purifier(tiles, seeded()) - before).abs().max() > 1e-5
     torch.testing.assert_close(OneStepPurifier(teacher, 119)(tiles, seeded()), before, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize("sawr", [0, 1])
+def test_the_autoencoder_trains_only_if_asked_and_only_in_the_student(
+    compact, job, phantom, small_classifier, trains, sawr
+):
+    teacher = compact()
+    before = copy.deepcopy(teacher.codec.vae)
+    config = Distill(steps=1, batch_size=9, warmup_steps=0, train_autoencoder=trains, sawr=sawr, semantic=0)
+    student = distill(job, config, teacher, small_classifier, phantom)[0].diffusion.codec.vae
+
+    def moved(part, vae):
+        return not all(map(torch.equal, getattr(vae, part).parameters(), getattr(before, part).parameters()))
+
+    assert (moved("encoder", student), moved("decoder", student)) == (trains, trains and sawr > 0)
+    assert not moved("encoder", teacher.codec.vae) and not moved("decoder", teacher.codec.vae)
 
 
 def test_autoencoder_and_teacher_learn_on_latents_of_unit_variance(job, phantom):

@@ -21,30 +21,35 @@ autoencoder: {steps: 5000, batch_size: 16}
 teacher: {steps: 2000, batch_size: 16, max_timestep: 299}
 
 distill:
-  steps: 150
+  steps: 500
   batch_size: 16
-  lr: 5e-4
-  timestep: 119 # more noise removes more of an attack, and more detail
-  min_timestep: 79
-  max_timestep: 199
-  guide: 1
+  timestep: 159 # more noise removes more of an attack, and more detail
+  min_timestep: 139
+  max_timestep: 179
+  consistency: 0.1
+  guide: 0.1
+  sawr: 0.3
+  semantic: 1
+  attack: {steps: 3, step: 2/255}
+  train_autoencoder: true
 
 purifiers:
   oscp: {classifier: resnet50, sawr: 0, semantic: 0}
-  mdwt: {classifier: resnet50, mdwt: 0.1, sawr: 0, semantic: 0}
-  sawr_nosem: {classifier: resnet50, sawr: 0.1, semantic: 0}
-  sawr: {classifier: resnet50, sawr: 0.1, semantic: 0.01}
-  sawr_j1: {classifier: resnet50, sawr: 0.1, semantic: 0.01, wavelet: {levels: 1}}
+  mdwt: {classifier: resnet50, mdwt: 0.3, sawr: 0, semantic: 0}
+  sawr_nosem: {classifier: resnet50, semantic: 0}
+  sawr: {classifier: resnet50}
+  sawr_j1: {classifier: resnet50, wavelet: {levels: 1}}
+  sawr_frozen: {classifier: resnet50, train_autoencoder: false} # as in the paper
 
 defences:
   autoencoder: {kind: autoencoder}
-  teacher: {kind: teacher, timestep: 119}
-  diffpure: {kind: diffpure, timestep: 119, steps: 6}
+  teacher: {kind: teacher, timestep: 159}
+  diffpure: {kind: diffpure, timestep: 159, steps: 6}
   jpeg: {kind: jpeg, quality: 50}
 
 hardened:
-  plugin: {purifier: sawr, classifier: resnet50, timestep: 279, steps: 400, batch_size: 16, lr: 1e-3}
-  joint: {purifier: sawr, classifier: resnet50_at, joint: true, timestep: 279, steps: 700, batch_size: 16}
+  plugin: {purifier: sawr_frozen, classifier: resnet50, timestep: 279, steps: 400, batch_size: 16, lr: 1e-3}
+  joint: {purifier: sawr_frozen, classifier: resnet50_at, joint: true, timestep: 279, steps: 700, batch_size: 16}
 
 attacks:
   pgd: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: all, classifiers: [resnet50, wasa, dct]}
@@ -55,6 +60,7 @@ attacks:
 
 adaptive:
   sawr: {classifier: resnet50, defence: sawr, eps: 4/255, steps: 40, draws: 8, tiles: 128}
+  sawr_frozen: {classifier: resnet50, defence: sawr_frozen, eps: 4/255, steps: 40, draws: 8, tiles: 128}
   plugin: {classifier: resnet50, defence: plugin, eps: 4/255, steps: 40, draws: 8, tiles: 128}
   joint: {classifier: resnet50_at, defence: joint, eps: 4/255, steps: 40, draws: 8, tiles: 128}
   at: {classifier: resnet50_at, defence: none, eps: 4/255, steps: 40, tiles: 128}

@@ -15,7 +15,7 @@ classifiers:
 
 purifiers:
   oscp: {classifier: resnet50, sawr: 0, semantic: 0}
-  sawr: {classifier: resnet50, sawr: 0.1, semantic: 0.01}
+  sawr: {classifier: resnet50}
 
 hardened: {}
 
