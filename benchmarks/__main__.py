@@ -18,8 +18,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--workspace", type=Path, default=Path(), help="the defaults below suit the kather preset")
     parser.add_argument("--classifier", default="resnet50", help="a classifier that was trained as usual")
-    parser.add_argument("--robust", default="resnet50_at", help="an adversarially trained classifier")
+    parser.add_argument("--robust", default="resnet50_at_long", help="an adversarially trained classifier")
     parser.add_argument("--purifier", default="sawr", help="a compact purifier")
+    parser.add_argument("--autoattack-tiles", type=int, default=32, help="on the robust one; each that stands is slow")
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS), help="the benchmarks to run")
     arguments = parser.parse_args()
     root, compute = arguments.workspace, choose_compute(Runtime())
@@ -30,7 +31,7 @@ def main() -> None:
             parser.error(f"{model} does not exist; run the kather preset first, or name another model")
     print(f"{compute.device_name}, {compute.precision}\n\n| Benchmark | Peer | Ours | Ratio | |\n|---|---|---|---|---|")
     for name in arguments.only:
-        for line in BENCHMARKS[name](Setting(root, compute, *models)):
+        for line in BENCHMARKS[name](Setting(root, compute, *models, arguments.autoattack_tiles)):
             print(line, flush=True)
 
 

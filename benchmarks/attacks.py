@@ -30,7 +30,15 @@ def _models(setting: Setting, folder: Path, size: int) -> tuple[TileClassifier, 
     stock, ours = load_classifier(folder), load_classifier(folder)
     stock.blueprint = replace(stock.blueprint, input_size=size, channels_last=False)
     ours.blueprint = replace(ours.blueprint, input_size=size)
-    return stock.to(setting.compute.device), ours
+    warm_up = torch.rand(2, 3, size, size, device=setting.compute.device, requires_grad=True)
+    torch.autograd.grad(stock.to(setting.compute.device)(warm_up).sum(), warm_up)
+    return stock, ours
+
+
+def _timed_stock(work: Callable[[], Tensor]) -> tuple[float, Tensor]:
+    """Under torch's own GPU settings, which are faster than the exact ones that we switch on."""
+    with torch.backends.cudnn.flags(enabled=True, deterministic=False, allow_tf32=True):
+        return timed(work)
 
 
 def _in_chunks(attack: Callable[[Tensor, Tensor], Tensor], tiles: Tensor, labels: Tensor, size: int = CHUNK) -> Tensor:
@@ -53,7 +61,7 @@ def _pgd(setting: Setting, tiles: Tensor, labels: Tensor, judged: bool) -> str:
         built, _ = build_attack(Attack(), BUDGET, victim, len(model.classes), seed=0)
         return _in_chunks(lambda *chunk: run_attack(built, BUDGET, victim, *chunk)[0], tiles, labels)
 
-    peer, theirs = timed(lambda: _in_chunks(torchattacks.PGD(stock, BUDGET.eps, 1 / 255, 100), tiles, labels))
+    peer, theirs = _timed_stock(lambda: _in_chunks(torchattacks.PGD(stock, BUDGET.eps, 1 / 255, 100), tiles, labels))
     ours, found = timed(attack)
     note = _left(stock, theirs, found, labels) if judged else f"{len(tiles)} enlarged tiles, time only"
     return row(f"PGD-100, {setting.robust.name}, {size} px, against `torchattacks.PGD`", peer, ours, note)
@@ -77,14 +85,14 @@ def _autoattack(setting: Setting, folder: Path, count: int) -> str:
         victim = Victim.of(model, tiles.shape[-1], setting.compute)
         return run_autoattack(victim, BUDGET, tiles, labels, classes, seed=0).tiles
 
-    peer, theirs = timed(lambda: ensemble.run_standard_evaluation(tiles, labels, batch_size=CHUNK)[0])
+    peer, theirs = _timed_stock(lambda: ensemble.run_standard_evaluation(tiles, labels, batch_size=CHUNK)[0])
     ours, found = timed(attack)
     return row(f"AutoAttack, {folder.name}, against `pyautoattack`", peer, ours, _left(stock, theirs, found, labels))
 
 
 def autoattack(setting: Setting) -> Iterator[str]:
     yield _autoattack(setting, setting.classifier, CHUNK)
-    yield _autoattack(setting, setting.robust, 8)  # every tile that stands costs all four members
+    yield _autoattack(setting, setting.robust, setting.autoattack_tiles)
 
 
 def adaptive(setting: Setting) -> Iterator[str]:
@@ -100,7 +108,7 @@ def adaptive(setting: Setting) -> Iterator[str]:
             lambda *c: adaptive_attack(defended, BUDGET, *c, *settings).tiles, tiles, labels, CHUNK // draws
         )
 
-    peer, theirs = timed(lambda: torchattacks.EOTPGD(both, BUDGET.eps, 1 / 255, steps, draws)(tiles, labels))
+    peer, theirs = _timed_stock(lambda: torchattacks.EOTPGD(both, BUDGET.eps, 1 / 255, steps, draws)(tiles, labels))
     ours, found = timed(attack)
     name = f"Adaptive, through {setting.purifier.name}, {steps} steps of {draws} draws, against `torchattacks.EOTPGD`"
     yield row(name, peer, ours, _left(both, theirs, found, labels, draws=10))

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from robustpath.data.batches import to_batch
+from robustpath.data.batches import labelled_batch
 from robustpath.data.store import TileStore
 from robustpath.data.subsets import subset
 from robustpath.runtime.compute import Compute
@@ -23,11 +22,11 @@ class Setting:
     classifier: Path
     robust: Path
     purifier: Path
+    autoattack_tiles: int
 
     def tiles(self, count: int) -> tuple[Tensor, Tensor]:
-        store, device = TileStore(self.workspace / TILES), self.compute.device
-        rows = subset(store, "val", 0, count)
-        return to_batch(store.tiles[rows], device), torch.tensor(store.labels[rows], device=device)
+        store = TileStore(self.workspace / TILES)
+        return labelled_batch(store, subset(store, "val", 0, count), self.compute.device)
 
 
 def row(name: str, peer: float, ours: float, note: str = "") -> str:

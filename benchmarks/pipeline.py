@@ -16,8 +16,13 @@ from robustpath.classifiers.storage import save_classifier
 from robustpath.config.editing import customised
 from robustpath.config.presets import preset_text
 from robustpath.data.sources.phantom import CLASSES
+from robustpath.data.store import TileStore
 from robustpath.workspace import create_workspace
+from stages.harness.paths import TILES
 
+SIZE = 64
+# The first shows what starting a stage costs. The last is 310 MB of tiles, so holding them all would show.
+TILES_PER_SLIDE = (9, 252, 2520)
 MEASURED = ["fetch", "score", "attack net pgd", "purify saved"]
 STAGES = ["plan", "fetch", "classifier net", "score", "defence saved", "attack net pgd", "purify saved"]
 
@@ -39,11 +44,12 @@ def _stage(command: str, folder: Path) -> tuple[float, float]:
 
 def _measure(setting: Setting, folder: Path, tiles_per_slide: int) -> dict[str, tuple[float, float]]:
     changes = [
+        f"data={{source: phantom, size: {SIZE}, slides: 10, val_share: 0.1, test_share: 0.8}}",
         f"data.tiles_per_slide={tiles_per_slide}",
         f"classifiers={{net: {{checkpoint: '{folder.parent / 'net'}'}}}}",
         "purifiers={}",
         f"defences={{saved: {{kind: saved, path: '{setting.purifier.absolute()}'}}}}",
-        "attacks={pgd: {steps: 5, tiles: all}}",
+        "attacks={pgd: {steps: 2, tiles: all}}",
         "adaptive={}",
         "evaluation.draws=1",
     ]
@@ -53,13 +59,17 @@ def _measure(setting: Setting, folder: Path, tiles_per_slide: int) -> dict[str, 
 
 def scaling(setting: Setting) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
-        save_classifier(create("dct_tiny", len(CLASSES), 32, classes=CLASSES), Path(scratch) / "net")
-        few, many = (_measure(setting, Path(scratch) / str(count), count) for count in (72, 720))
+        save_classifier(create("dct_tiny", len(CLASSES), SIZE, classes=CLASSES), Path(scratch) / "net")
+        folders = [Path(scratch) / str(count) for count in TILES_PER_SLIDE]
+        least, few, many = (_measure(setting, *run) for run in zip(folders, TILES_PER_SLIDE, strict=True))
+        indexes = [TileStore(folder / TILES).index for folder in folders]
     for command in MEASURED:
-        (short, small), (long, large) = few[command], many[command]
+        counts = [len(index if command == "fetch" else index.query("split == 'test'")) for index in indexes]
+        (start, _), (short, small), (long, large) = least[command], few[command], many[command]
+        name = f"`{command.split()[0]}`, {counts[2]:,} phantom tiles against {counts[1]:,}"
+        net = f"{(long - start) / (short - start):.1f}x after taking off the {start:.2g} s for {counts[0]} tiles"
         memory = f"private memory {large:.0f} MB against {small:.0f}: {large / small:.2f}x"
-        name = f"`{command.split()[0]}`, 28,800 phantom tiles against 2,880"
-        yield f"| {name} | {long:.3g} s | {short:.3g} s | {long / short:.1f}x | {memory} |"
+        yield f"| {name} | {long:.3g} s | {short:.3g} s | {long / short:.1f}x | {net}; {memory} |"
 
 
 def idle(setting: Setting) -> Iterator[str]:
