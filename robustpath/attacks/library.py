@@ -7,8 +7,9 @@ import torchattacks
 from torch import Tensor
 
 from robustpath.attacks.budget import Budget, settle
+from robustpath.attacks.defaults import PGD_STEP_SHARE, PGD_STEPS
 from robustpath.attacks.victim import Victim
-from robustpath.config.attack import PGD_STEP_SHARE, PGD_STEPS, Attack
+from robustpath.config.attack import Attack
 from robustpath.errors import UserError
 
 # These take other attacks or a training set, and its AutoAttack stops after a tenth of the standard iterations.

@@ -17,7 +17,6 @@ from robustpath.config.base import (
     TileCount,
 )
 
-PGD_STEPS, PGD_STEP_SHARE = 100, 1 / 4
 # An `adaptive` entry's name in the tables: through the defence, and on the bare classifier.
 ADAPTIVE_PREFIX, BARE_PREFIX = "adaptive-", "bare-"
 

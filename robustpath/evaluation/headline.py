@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robustpath.config.attack import ADAPTIVE_PREFIX, PGD_STEPS
+from robustpath.attacks.defaults import PGD_STEPS
+from robustpath.config.attack import ADAPTIVE_PREFIX
 from robustpath.config.base import NONE
 from robustpath.config.params import Params
 from robustpath.evaluation.accuracy import RULES, Outcome, Outcomes

@@ -101,6 +101,7 @@ def code_of(name):
         ("classifiers/wasa/net.py", "classifier@wasa score attack@wasa-* purify@[!j]* purify@jpeg"),
         ("losses/sawr.py", "distill@*"),
         ("runtime/reshaping.py", "distill@* harden@* attack@* adaptive@*"),
+        ("attacks/defaults.py", "attack@* report"),
         ("attacks/adaptive.py", "adaptive@*"),
         ("attacks/autoattack.py", "attack@*"),
         ("data/sources/kather2016.py", "fetch"),

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from math import isclose
 
-from robustpath.config.attack import PGD_STEP_SHARE, PGD_STEPS, Attack
+from robustpath.attacks.defaults import PGD_STEP_SHARE, PGD_STEPS
+from robustpath.config.attack import Attack
 from robustpath.config.base import NONE
 from robustpath.config.params import Params
 from robustpath.config.purifier import Purifier
