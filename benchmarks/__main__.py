@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--classifier", default="resnet50", help="a classifier that was trained as usual")
     parser.add_argument("--robust", default="resnet50_at_long", help="an adversarially trained classifier")
     parser.add_argument("--purifier", default="sawr", help="a compact purifier")
-    parser.add_argument("--autoattack-tiles", type=int, default=32, help="on the robust one; each that stands is slow")
+    parser.add_argument("--autoattack-tiles", type=int, default=16, help="on the robust one; each that stands is slow")
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS), help="the benchmarks to run")
     arguments = parser.parse_args()
     root, compute = arguments.workspace, choose_compute(Runtime())
