@@ -12,7 +12,7 @@ classifiers:
   wasa: {arch: wasa_tiny, input_size: 28, epochs: 16, batch_size: 32, ema: 0.99}
   dct: {arch: dct_tiny, epochs: 30, lr: 2e-3, ema: 0.99}
   histogram: {arch: histogram}
-  # Adversarial training: the first is the start of `joint`; the second trains for as long as all of `joint` does.
+  # Adversarial training: the first is the start of `joint`; the second is its rival.
   resnet50_at: {arch: resnet50.a1_in1k, pretrained: true, epochs: 4, adversarial: {eps: 4/255, steps: 3}}
   resnet50_at_long: {arch: resnet50.a1_in1k, pretrained: true, epochs: 10, adversarial: {eps: 4/255, steps: 3}}
 
