@@ -149,6 +149,8 @@ class Distill(Optimisation):
     """The attack that perturbs the training tiles."""
     train_autoencoder: bool = False
     """`compact`: train the purifier's copy of the autoencoder too. The paper keeps it frozen."""
+    reconstruction: PositiveNumber = 1.0
+    """With `train_autoencoder`: weight of the L1 distance to the clean tile, which holds the decoder to its colours."""
     lora: Lora | None = None
     """Train an adapter on the teacher. Empty means all weights."""
     edges: Edges | None = None
@@ -156,7 +158,7 @@ class Distill(Optimisation):
 
     @property
     def has_pixel_loss(self) -> bool:
-        return any((self.mdwt, self.sawr, self.semantic))
+        return any((self.mdwt, self.sawr, self.semantic, self.train_autoencoder))
 
     @model_validator(mode="after")
     def _trains_where_it_works(self) -> Self:

@@ -70,6 +70,8 @@ class Distillation(Restoration):
             terms["consistency"] = functional.mse_loss(estimate, target)
         if config.has_pixel_loss:
             purified = codec.decode(estimate, tiles.shape[-2:])
+            if config.train_autoencoder:  # the stain loss is blind to a third of colour space
+                terms["reconstruction"] = functional.l1_loss(purified, tiles)
             if config.mdwt:
                 terms["mdwt"] = self.wavelet_loss(purified, tiles)
             if config.sawr:
@@ -105,8 +107,7 @@ def _student_of(teacher: Diffusion, config: Distill) -> Diffusion:
     else:
         student.unet.requires_grad_(True)
     if config.train_autoencoder:
-        student.codec.vae.encoder.requires_grad_(True)
-        student.codec.vae.decoder.requires_grad_(config.has_pixel_loss)
+        student.codec.vae.requires_grad_(True)
     if config.gradient_checkpointing:
         student.checkpoint_gradients()
     return student

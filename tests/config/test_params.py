@@ -71,6 +71,12 @@ def test_a_mistake_gets_one_line_with_the_key_and_the_fix(assignment, message):
     assert str(caught.value).startswith(f"params.yaml: {message}") and "\n" not in str(caught.value)
 
 
+@pytest.mark.parametrize("backbone", ["backbone.vae=lab/vae", "backbone.kind=stable-diffusion"])
+def test_a_pretrained_vae_cannot_be_trained(backbone):
+    with pytest.raises(UserError, match=r"train_autoencoder: a pretrained VAE stays frozen"):
+        customised(DEMO, [backbone, "distill.train_autoencoder=true"])
+
+
 @pytest.mark.parametrize("text", ["seed: [", "seed: 0\nseed: 1", "data:\n\tsize: 3", "", b"# caf\xe9"])
 def test_broken_yaml_gets_one_line(load, text):
     with pytest.raises(UserError, match=r"^params.yaml[^\n]*$"):

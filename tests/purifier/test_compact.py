@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
 from diffusers import DDIMScheduler, DDPMScheduler, LCMScheduler
@@ -8,9 +9,11 @@ import robustpath
 from robustpath.config.defence import Hardened
 from robustpath.config.purifier import Autoencoder, Backbone, Distill, Lora, Teacher
 from robustpath.data.batches import to_batch
+from robustpath.data.stains import STAIN_MATRIX
 from robustpath.defences.diffpure import DiffPure
 from robustpath.defences.round_trip import RoundTrip
 from robustpath.errors import UserError
+from robustpath.losses.sawr import SAWRLoss
 from robustpath.purifier.autoencoder import train_autoencoder
 from robustpath.purifier.diffusion import at
 from robustpath.purifier.distillation import Distillation, distill
@@ -154,8 +157,22 @@ def test_the_autoencoder_trains_only_if_asked_and_only_in_the_student(
     def moved(part, vae):
         return not all(map(torch.equal, getattr(vae, part).parameters(), getattr(before, part).parameters()))
 
-    assert (moved("encoder", student), moved("decoder", student)) == (trains, trains and sawr > 0)
+    assert (moved("encoder", student), moved("decoder", student)) == (trains, trains)
     assert not moved("encoder", teacher.codec.vae) and not moved("decoder", teacher.codec.vae)
+
+
+def test_a_decoder_that_trains_is_held_to_the_colour_that_the_stain_loss_cannot_see(
+    compact, job, phantom, small_classifier, monkeypatch
+):
+    config = Distill(train_autoencoder=True, reconstruction=3, consistency=0, guide=0, sawr=1, semantic=0)
+    objective = Distillation(job, config, phantom, compact(), small_classifier)
+    tiles = torch.rand(2, 3, 16, 16, generator=seeded()) / 2 + 0.25
+    drifted = tiles * torch.tensor(np.exp(-0.2 * STAIN_MATRIX[2])).float()[:, None, None]
+    monkeypatch.setattr(objective, "batch", lambda rows: (tiles, torch.tensor([0, 1])))
+    monkeypatch.setattr(objective.student.codec, "decode", lambda *_: drifted)
+    assert SAWRLoss()(drifted, tiles).item() == pytest.approx(0, abs=1e-5)
+    expected = 3 * np.abs(drifted.numpy() - tiles.numpy()).mean()
+    assert objective(np.arange(2), 0).item() == pytest.approx(expected, rel=1e-3) and expected > 0.1
 
 
 def test_autoencoder_and_teacher_learn_on_latents_of_unit_variance(job, phantom):
