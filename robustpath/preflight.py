@@ -46,12 +46,16 @@ def preflight(params: Params) -> None:
 
 def _check_batches(params: Params) -> None:
     trained: dict[str, Classifier | Optimisation] = {
-        f"classifiers.{name}": entry for name, entry in params.classifiers.items() if not entry.is_imported
+        f"classifiers.{name}": entry
+        for name, entry in params.classifiers.items()
+        if not entry.is_imported and entry.arch != "histogram"
     }
     trained |= {f"purifiers.{name}": entry for name, entry in params.purifiers.items()}
     trained |= {f"hardened.{name}": entry for name, entry in params.hardened.items()}
     if params.needs_teacher:
-        trained |= {"autoencoder": params.autoencoder, "teacher": params.teacher}
+        trained["teacher"] = params.teacher
+        if params.backbone.kind == "compact" and not params.backbone.vae:
+            trained["autoencoder"] = params.autoencoder
     with _under(""):
         for key, entry in trained.items():
             require_shareable(key, entry.batch_size, params.runtime.processes)

@@ -52,6 +52,14 @@ def test_what_would_fail_later_fails_now(change, message):
         preflight(params_of("smoke", change))
 
 
+def test_a_batch_that_is_never_trained_on_need_not_be_shared():
+    small = ["runtime.processes=2", "classifiers.histogram={arch: histogram, batch_size: 1}"]
+    with pytest.raises(UserError, match=r"^params\.yaml: autoencoder: 2 processes"):
+        preflight(params_of("smoke", *small, "autoencoder.batch_size=1"))
+    with pytest.raises(UserError, match=r"^params\.yaml: backbone\.vae: "):  # the next check
+        preflight(params_of("smoke", *small, "autoencoder.batch_size=1", "backbone.vae=./gone"))
+
+
 def test_the_papers_preset_asks_for_a_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(UserError, match=r"runtime\.device: this machine has no cuda device"):
