@@ -23,6 +23,7 @@ from stages.harness.paths import TILES
 SIZE = 64
 # The first shows what starting a stage costs. The last is 310 MB of tiles, so holding them all would show.
 TILES_PER_SLIDE = (9, 252, 2520)
+MIN_WORK = 1.2  # in start-ups; below it, the time that is left without start-up is noise
 MEASURED = ["fetch", "score", "attack net pgd", "purify saved"]
 STAGES = ["plan", "fetch", "classifier net", "score", "defence saved", "attack net pgd", "purify saved"]
 
@@ -68,6 +69,8 @@ def scaling(setting: Setting) -> Iterator[str]:
         (start, _), (short, small), (long, large) = least[command], few[command], many[command]
         name = f"`{command.split()[0]}`, {counts[2]:,} phantom tiles against {counts[1]:,}"
         net = f"{(long - start) / (short - start):.1f}x after taking off the {start:.2g} s for {counts[0]} tiles"
+        if short < MIN_WORK * start:
+            net = f"the smaller run is too close to the {start:.2g} s of start-up to take that off"
         memory = f"private memory {large:.0f} MB against {small:.0f}: {large / small:.2f}x"
         yield f"| {name} | {long:.3g} s | {short:.3g} s | {long / short:.1f}x | {net}; {memory} |"
 
