@@ -116,10 +116,8 @@ def _architectures(params: Params, classifiers: Iterable[str]) -> list[str]:
     for entry in (params.classifiers[name] for name in classifiers):
         if entry.arch in FAMILIES:
             modules.add(FAMILIES[entry.arch])
-        if entry.is_imported:
-            modules |= (
-                {"imported"} if entry.arch else {"imported.huggingface", *FAMILIES.values()}
-            )  # a folder holds any
+        if entry.is_imported:  # without `arch`, it may be of any family
+            modules |= {"imported"} if entry.arch else {"imported.huggingface", *FAMILIES.values()}
     return sorted(f"robustpath.classifiers.{module}" for module in modules)
 
 

@@ -74,12 +74,11 @@ def run(work: Callable[..., None], *, parallel: bool = True) -> None:
         params = load_params(PARAMS)
         stage = Stage(name, params, plans(params).get(name, Plan({"removed": True})))
         _require_as_planned(stage)
-        if "RANK" not in os.environ:
+        if "RANK" not in os.environ:  # started by DVC, not by torchrun
             clear_finished()
-        runtime = params.runtime
-        wants_several = runtime.processes > 1 or runtime.torchrun
-        if parallel and wants_several and stage.plan.settings and "RANK" not in os.environ:
-            sys.exit(launch(runtime, module, entries))
+            runtime = params.runtime
+            if parallel and stage.plan.settings and (runtime.processes > 1 or runtime.torchrun):
+                sys.exit(launch(runtime, module, entries))
         with _recorded(stage):
             work(stage, *entries)
 

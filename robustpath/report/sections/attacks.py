@@ -50,10 +50,17 @@ def _cell(findings: Findings, outcome: Outcome | None, rule: str = "mean") -> st
     return accuracy_cell(findings.outcomes.accuracy(outcome.scores[rule]), outcome.condition in findings.failed)
 
 
+def _entry_name(findings: Findings, attack: str) -> str:
+    """An adaptive attack and its run on the bare classifier go under one name."""
+    if attack in findings.params.attacks or not attack.startswith(BARE_PREFIX):
+        return attack
+    return ADAPTIVE_PREFIX + attack.removeprefix(BARE_PREFIX)
+
+
 def _adaptive_table(findings: Findings, adaptive: list[Outcome]) -> Table:
     outcomes = findings.outcomes
     bare = {
-        (each.condition.attack.replace(BARE_PREFIX, ADAPTIVE_PREFIX, 1), each.budget): each
+        (_entry_name(findings, each.condition.attack), each.budget): each
         for each in outcomes.attacked()
         if each.condition.threat == "classifier" and each.condition.attack not in findings.params.attacks
     }
@@ -130,11 +137,7 @@ def _budgets(findings: Findings) -> Iterator[Block]:
     panels = defaultdict(list)
     for curve in findings.curves:
         if curve.is_sweep:
-            condition = curve.condition
-            entry = condition.attack
-            if entry not in findings.params.attacks:
-                entry = ADAPTIVE_PREFIX + entry.partition("-")[2]  # beside it, the same attack on the bare classifier
-            panels[condition.classifier, entry].append(curve)
+            panels[curve.condition.classifier, _entry_name(findings, curve.condition.attack)].append(curve)
     if panels:
         yield Figures([_budget_picture(findings, *key, curves) for key, curves in panels.items()])
     else:
