@@ -12,9 +12,9 @@ classifiers:
   wasa: {arch: wasa_tiny, input_size: 28, epochs: 16, batch_size: 32, ema: 0.99}
   dct: {arch: dct_tiny, epochs: 30, lr: 2e-3, ema: 0.99}
   histogram: {arch: histogram}
-  # Adversarial training: the first is the start of `joint`; the second is its rival.
+  # Adversarial training: the first is the start of `joint`; the second is its rival, at equal training time.
   resnet50_at: {arch: resnet50.a1_in1k, pretrained: true, epochs: 4, adversarial: {eps: 4/255, steps: 3}}
-  resnet50_at_long: {arch: resnet50.a1_in1k, pretrained: true, epochs: 10, adversarial: {eps: 4/255, steps: 3}}
+  resnet50_at_long: {arch: resnet50.a1_in1k, pretrained: true, epochs: 14, adversarial: {eps: 4/255, steps: 3}}
 
 autoencoder: {steps: 5000, batch_size: 16}
 
@@ -31,7 +31,6 @@ distill:
   sawr: 0.3
   semantic: 1
   attack: {steps: 3, step: 2/255}
-  train_autoencoder: true
 
 purifiers:
   oscp: {classifier: resnet50, sawr: 0, semantic: 0}
@@ -39,7 +38,7 @@ purifiers:
   sawr_nosem: {classifier: resnet50, semantic: 0}
   sawr: {classifier: resnet50}
   sawr_j1: {classifier: resnet50, wavelet: {levels: 1}}
-  sawr_frozen: {classifier: resnet50, train_autoencoder: false} # as in the paper
+  sawr_ae: {classifier: resnet50, train_autoencoder: true} # our addition; the paper freezes the autoencoder
 
 defences:
   autoencoder: {kind: autoencoder}
@@ -48,8 +47,8 @@ defences:
   jpeg: {kind: jpeg, quality: 50}
 
 hardened:
-  plugin: {purifier: sawr_frozen, classifier: resnet50, timestep: 279, steps: 400, batch_size: 16, lr: 1e-3}
-  joint: {purifier: sawr_frozen, classifier: resnet50_at, joint: true, timestep: 279, steps: 700, batch_size: 16}
+  plugin: {purifier: sawr, classifier: resnet50, timestep: 279, steps: 400, batch_size: 16, lr: 1e-3}
+  joint: {purifier: sawr, classifier: resnet50_at, joint: true, timestep: 279, steps: 700, batch_size: 16}
 
 attacks:
   pgd: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: all, classifiers: [resnet50, wasa, dct]}
@@ -60,7 +59,7 @@ attacks:
 
 adaptive:
   sawr: {classifier: resnet50, defence: sawr, eps: 4/255, steps: 40, draws: 8, tiles: 128}
-  sawr_frozen: {classifier: resnet50, defence: sawr_frozen, eps: 4/255, steps: 40, draws: 8, tiles: 128}
+  sawr_ae: {classifier: resnet50, defence: sawr_ae, eps: 4/255, steps: 40, draws: 8, tiles: 128}
   plugin: {classifier: resnet50, defence: plugin, eps: 4/255, steps: 40, draws: 8, tiles: 128}
   joint: {classifier: resnet50_at, defence: joint, eps: 4/255, steps: 40, draws: 8, tiles: 128}
   at: {classifier: resnet50_at, defence: none, eps: 4/255, steps: 40, tiles: 128}
