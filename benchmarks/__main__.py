@@ -8,8 +8,8 @@ from benchmarks.common import Setting
 from benchmarks.pipeline import idle, scaling
 from benchmarks.purifiers import purifiers
 from robustpath.config.run import Runtime
+from robustpath.pipeline.paths import CLASSIFIERS, PURIFIERS
 from robustpath.runtime.compute import choose_compute
-from stages.harness.paths import CLASSIFIERS, PURIFIERS
 
 BENCHMARKS = {function.__name__: function for function in (pgd, autoattack, adaptive, purifiers, scaling, idle)}
 

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from robustpath.data.batches import labelled_batch
 from robustpath.data.store import TileStore
-from robustpath.data.subsets import subset
+from robustpath.pipeline.paths import TILES
 from robustpath.runtime.compute import Compute
-from stages.harness.paths import TILES
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Setting:
 
     def tiles(self, count: int) -> tuple[Tensor, Tensor]:
         store = TileStore(self.workspace / TILES)
-        return labelled_batch(store, subset(store, "val", 0, count), self.compute.device)
+        return labelled_batch(store.split("val").shuffled(0), slice(count), self.compute.device)
 
 
 def row(name: str, peer: float, ours: float, note: str = "") -> str:

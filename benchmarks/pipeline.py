@@ -17,8 +17,8 @@ from robustpath.config.editing import customised
 from robustpath.config.presets import preset_text
 from robustpath.data.sources.phantom import CLASSES
 from robustpath.data.store import TileStore
-from robustpath.workspace import create_workspace
-from stages.harness.paths import TILES
+from robustpath.pipeline.paths import TILES
+from robustpath.pipeline.workspace import create_workspace
 
 SIZE = 64
 # The first shows what starting a stage costs. The last is 310 MB of tiles, so holding them all would show.

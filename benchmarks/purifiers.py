@@ -7,12 +7,12 @@ from torch.nn import functional
 
 from benchmarks.common import Setting, row, timed
 from benchmarks.stable_diffusion import random_v15
-from robustpath.defences.diffpure import DiffPure
-from robustpath.purifier.diffusion import load_diffusion
-from robustpath.purifier.inference import OneStepPurifier
-from robustpath.purifier.storage import load_diffusion_defence
+from robustpath.defences.diffusion.diffpure import DiffPure
+from robustpath.defences.diffusion.model import load_diffusion
+from robustpath.defences.diffusion.one_step import OneStepPurifier
+from robustpath.defences.diffusion.storage import load_diffusion_defence
+from robustpath.pipeline.paths import TEACHER
 from robustpath.runtime.placing import frozen
-from stages.harness.paths import TEACHER
 
 
 @torch.no_grad()

@@ -3,8 +3,8 @@
 import torch
 from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
 
-from robustpath.purifier.codec import Codec
-from robustpath.purifier.diffusion import Diffusion
+from robustpath.defences.diffusion.codec import Codec
+from robustpath.defences.diffusion.model import Diffusion
 
 
 def random_v15() -> Diffusion:

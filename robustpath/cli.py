@@ -4,11 +4,11 @@ import argparse
 from importlib.metadata import version
 from pathlib import Path
 
-from robustpath import workspace
 from robustpath.config.editing import customised
 from robustpath.config.loading import load_params
 from robustpath.config.presets import PRESETS, preset_text
 from robustpath.errors import UserError, explained
+from robustpath.pipeline import workspace
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -78,7 +78,7 @@ def _export(arguments: argparse.Namespace) -> None:
     """Copy a purifier into a folder that needs no other, merging an adapter into its teacher."""
     if arguments.out.exists():
         raise UserError(f"{arguments.out} exists; name a new folder")
-    from robustpath.purifier.storage import export
+    from robustpath.defences.diffusion.storage import export
 
     export(arguments.model, arguments.out)
     print(f"Wrote {arguments.out}.")

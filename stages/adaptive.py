@@ -6,9 +6,9 @@ from robustpath.defences.storage import load_purifier
 from robustpath.evaluation.adapting import attack_adaptively
 from robustpath.evaluation.results import Results
 from robustpath.evaluation.sample import Sample
-from stages.harness.paths import ADAPTIVE, PURIFIERS, TILES
-from stages.harness.plans import classifier_behind
-from stages.harness.running import Stage, run
+from robustpath.pipeline.paths import ADAPTIVE, PURIFIERS, TILES
+from robustpath.pipeline.plans import classifier_behind
+from robustpath.pipeline.running import Stage, run
 
 
 def main(stage: Stage, name: str) -> None:

@@ -1,7 +1,7 @@
 """Attacks one bare classifier."""
 
-from stages.harness.paths import ATTACKED, CLASSIFIERS, TILES
-from stages.harness.running import Stage, leave_unused, run
+from robustpath.pipeline.paths import ATTACKED, CLASSIFIERS, TILES
+from robustpath.pipeline.running import Stage, leave_unused, run
 
 
 def main(stage: Stage, classifier: str, attack: str) -> None:

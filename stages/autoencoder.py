@@ -1,7 +1,7 @@
 """Trains the compact autoencoder, or takes a pretrained one."""
 
-from stages.harness.paths import AUTOENCODER, HISTORY, TILES
-from stages.harness.running import Stage, leave_unused, run
+from robustpath.pipeline.paths import AUTOENCODER, HISTORY, TILES
+from robustpath.pipeline.running import Stage, leave_unused, run
 
 
 def main(stage: Stage) -> None:
@@ -9,8 +9,8 @@ def main(stage: Stage) -> None:
     if not params.needs_teacher:
         return leave_unused(AUTOENCODER)
     from robustpath.data.store import TileStore
-    from robustpath.purifier.autoencoder import train_autoencoder
-    from robustpath.purifier.backbones import pretrained_codec
+    from robustpath.training.autoencoder import train_autoencoder
+    from robustpath.training.backbones import pretrained_codec
 
     codec, history = pretrained_codec(params.backbone), None
     if codec is None:

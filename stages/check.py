@@ -7,9 +7,9 @@ import robustpath
 from robustpath.config.loading import load_params
 from robustpath.data.fetch import files_read
 from robustpath.errors import explained
-from stages.harness.own_models import own_models
-from stages.harness.paths import PARAMS, WATCH
-from stages.harness.watching import list_targets, refuse_generated, watch_files, watch_path
+from robustpath.pipeline.own_models import own_models
+from robustpath.pipeline.paths import PARAMS, WATCH
+from robustpath.pipeline.watching import list_targets, refuse_generated, watch_files, watch_path
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
     package = package.relative_to(Path.cwd()) if package.is_relative_to(Path.cwd()) else package
     targets = watch_path("package", package) + watch_path("root", root) + watch_files("models", models)
 
-    from robustpath.preflight import preflight  # last, since it waits for torch
+    from robustpath.pipeline.preflight import preflight  # last, since it waits for torch
 
     preflight(params)
     list_targets(WATCH / "targets.txt", targets)

@@ -3,10 +3,10 @@
 from importlib import import_module
 
 from robustpath.classifiers.storage import save_classifier
-from robustpath.classifiers.training import train_classifier, untrained_classifier
 from robustpath.data.store import TileStore
-from stages.harness.paths import CLASSIFIERS, HISTORY, TILES
-from stages.harness.running import Stage, run
+from robustpath.pipeline.paths import CLASSIFIERS, HISTORY, TILES
+from robustpath.pipeline.running import Stage, run
+from robustpath.training.classifier import train_classifier, untrained_classifier
 
 
 def main(stage: Stage, name: str) -> None:

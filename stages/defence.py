@@ -4,8 +4,8 @@ from pathlib import Path
 
 from robustpath.config.defence import KEYS_BY_KIND
 from robustpath.defences.description import describe
-from stages.harness.paths import PURIFIERS, TEACHER
-from stages.harness.running import Stage, run
+from robustpath.pipeline.paths import PURIFIERS, TEACHER
+from robustpath.pipeline.running import Stage, run
 
 
 def main(stage: Stage, name: str) -> None:
@@ -13,8 +13,8 @@ def main(stage: Stage, name: str) -> None:
     settings = entry.model_dump(include=KEYS_BY_KIND[entry.kind])
     if not (entry.path or entry.needs_teacher):
         return describe(out, entry.kind, settings)
-    from robustpath.purifier.diffusion import load_diffusion
-    from robustpath.purifier.storage import KINDS, export, save_diffusion_defence
+    from robustpath.defences.diffusion.model import load_diffusion
+    from robustpath.defences.diffusion.storage import KINDS, export, save_diffusion_defence
 
     if entry.path:
         return export(Path(entry.path), out)

@@ -2,11 +2,11 @@
 
 from robustpath.classifiers.storage import load_classifier
 from robustpath.data.store import TileStore
-from robustpath.purifier.diffusion import load_diffusion
-from robustpath.purifier.distillation import distill
-from robustpath.purifier.storage import save_diffusion_defence
-from stages.harness.paths import CLASSIFIERS, HISTORY, PURIFIERS, TEACHER, TILES
-from stages.harness.running import Stage, run
+from robustpath.defences.diffusion.model import load_diffusion
+from robustpath.defences.diffusion.storage import save_diffusion_defence
+from robustpath.pipeline.paths import CLASSIFIERS, HISTORY, PURIFIERS, TEACHER, TILES
+from robustpath.pipeline.running import Stage, run
+from robustpath.training.distillation import distill
 
 
 def main(stage: Stage, name: str) -> None:

@@ -1,8 +1,8 @@
 """The source, to the tile store."""
 
 from robustpath.data.fetch import fetch
-from stages.harness.paths import TILES
-from stages.harness.running import Stage, run
+from robustpath.pipeline.paths import TILES
+from robustpath.pipeline.running import Stage, run
 
 
 def main(stage: Stage) -> None:

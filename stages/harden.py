@@ -5,11 +5,11 @@ from typing import cast
 from robustpath.classifiers.storage import load_classifier, save_classifier
 from robustpath.data.store import TileStore
 from robustpath.defences.description import JOINT_CLASSIFIER
-from robustpath.purifier.hardening import harden
-from robustpath.purifier.inference import OneStepPurifier
-from robustpath.purifier.storage import load_diffusion_defence, save_diffusion_defence
-from stages.harness.paths import CLASSIFIERS, HISTORY, PURIFIERS, TILES
-from stages.harness.running import Stage, run
+from robustpath.defences.diffusion.one_step import OneStepPurifier
+from robustpath.defences.diffusion.storage import load_diffusion_defence, save_diffusion_defence
+from robustpath.pipeline.paths import CLASSIFIERS, HISTORY, PURIFIERS, TILES
+from robustpath.pipeline.running import Stage, run
+from robustpath.training.hardening import harden
 
 
 def main(stage: Stage, name: str) -> None:

@@ -10,13 +10,13 @@ from robustpath.config.loading import load_params
 from robustpath.data.fetch import files_read
 from robustpath.defences.description import describe
 from robustpath.errors import explained
+from robustpath.pipeline.code import code_digest
+from robustpath.pipeline.own_models import own_models
+from robustpath.pipeline.paths import ADAPTIVE, ATTACKED, PARAMS, PLANS, PURIFIED, PURIFIERS
+from robustpath.pipeline.plans import plans
+from robustpath.pipeline.watching import NOT_EMPTY, list_targets, refuse_generated, watch_files
+from robustpath.pipeline.workspace import require_current
 from robustpath.runtime.files import content_digest
-from robustpath.workspace import require_current
-from stages.harness.code import code_digest
-from stages.harness.own_models import own_models
-from stages.harness.paths import ADAPTIVE, ATTACKED, PARAMS, PLANS, PURIFIED, PURIFIERS
-from stages.harness.plans import plans
-from stages.harness.watching import NOT_EMPTY, list_targets, refuse_generated, watch_files
 
 
 def main() -> None:

@@ -6,9 +6,9 @@ from robustpath.defences.storage import load_purifier
 from robustpath.evaluation.defending import score_defence
 from robustpath.evaluation.results import Results
 from robustpath.evaluation.sample import Sample
-from stages.harness.paths import ATTACKED, PURIFIED, PURIFIERS, TILES
-from stages.harness.plans import attacks_behind, classifier_behind
-from stages.harness.running import Stage, run
+from robustpath.pipeline.paths import ATTACKED, PURIFIED, PURIFIERS, TILES
+from robustpath.pipeline.plans import attacks_behind, classifier_behind
+from robustpath.pipeline.running import Stage, run
 
 
 def main(stage: Stage, name: str) -> None:

@@ -4,11 +4,11 @@ import json
 
 from robustpath.data.store import TileStore
 from robustpath.evaluation.results import Results
+from robustpath.pipeline.paths import ADAPTIVE, ATTACKED, CLASSIFIERS, PURIFIED, REPORTS, SCORES, TILES, TIMINGS
+from robustpath.pipeline.plans import plans
+from robustpath.pipeline.running import Stage, run
 from robustpath.report.build import write_report
 from robustpath.report.run import Run
-from stages.harness.paths import ADAPTIVE, ATTACKED, CLASSIFIERS, PURIFIED, REPORTS, SCORES, TILES, TIMINGS
-from stages.harness.plans import plans
-from stages.harness.running import Stage, run
 
 
 def main(stage: Stage) -> None:

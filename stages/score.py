@@ -5,8 +5,8 @@ from robustpath.data.store import TileStore
 from robustpath.evaluation.clean import score_classifier, tiles_per_second
 from robustpath.evaluation.results import Results
 from robustpath.evaluation.sample import Sample
-from stages.harness.paths import CLASSIFIERS, SCORES, TILES
-from stages.harness.running import Stage, run
+from robustpath.pipeline.paths import CLASSIFIERS, SCORES, TILES
+from robustpath.pipeline.running import Stage, run
 
 
 def main(stage: Stage) -> None:

@@ -1,7 +1,7 @@
 """Trains, or fine-tunes, the diffusion model of clean tissue."""
 
-from stages.harness.paths import AUTOENCODER, HISTORY, TEACHER, TILES
-from stages.harness.running import Stage, leave_unused, run
+from robustpath.pipeline.paths import AUTOENCODER, HISTORY, TEACHER, TILES
+from robustpath.pipeline.running import Stage, leave_unused, run
 
 
 def main(stage: Stage) -> None:
@@ -9,9 +9,9 @@ def main(stage: Stage) -> None:
     if not params.needs_teacher:
         return leave_unused(TEACHER)
     from robustpath.data.store import TileStore
-    from robustpath.purifier.backbones import save_teacher
-    from robustpath.purifier.codec import load_codec
-    from robustpath.purifier.teacher import train_teacher
+    from robustpath.defences.diffusion.codec import load_codec
+    from robustpath.training.backbones import save_teacher
+    from robustpath.training.teacher import train_teacher
 
     codec = load_codec(AUTOENCODER, params.backbone.resolution)
     teacher, history = train_teacher(stage.job, params.backbone, params.teacher, codec, TileStore(TILES))

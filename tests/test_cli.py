@@ -8,7 +8,7 @@ import pytest
 from robustpath.cli import main
 from robustpath.config.loading import load_params
 from robustpath.errors import UserError
-from robustpath.workspace import require_current
+from robustpath.pipeline.workspace import require_current
 
 
 @pytest.fixture

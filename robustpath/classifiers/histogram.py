@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from robustpath.data.batches import to_batch
-from robustpath.data.store import TileStore
-from robustpath.data.subsets import subset
+from robustpath.data.tileset import TileSet
 from robustpath.errors import UserError
+from robustpath.imaging.batches import to_batch
 
 if TYPE_CHECKING:
     from sklearn.ensemble import RandomForestClassifier
@@ -75,10 +74,10 @@ def build(arch: str, num_classes: int, size: int, **options: Any) -> HistogramFo
     return HistogramForest(num_classes)
 
 
-def fit(store: TileStore, seed: int) -> HistogramForest:
+def fit(store: TileSet, seed: int) -> HistogramForest:
     from sklearn.ensemble import RandomForestClassifier  # here, so that loading a forest does not wait for it
 
-    rows = np.sort(subset(store, "train", seed, MOST_TILES))
+    rows = np.sort(store.split("train").shuffled(seed).index.index[:MOST_TILES])
     step = max(1, PIXELS_AT_ONCE // store.about.size**2)
     chunks = (store.tiles[rows[start : start + step]] for start in range(0, len(rows), step))
     features = torch.cat([colour_histograms(to_batch(chunk)) for chunk in chunks]).numpy()

@@ -1,21 +1,12 @@
-"""Between stored tiles (uint8 NHWC) and batches (float32 NCHW in [0, 1])."""
+"""A batch of a tile set, on a device."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from robustpath.data.store import TileStore
+from robustpath.data.tileset import TileSet
+from robustpath.imaging.batches import to_batch
 
 
-def to_batch(pixels: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
-    return torch.tensor(pixels, device=device).permute(0, 3, 1, 2).contiguous().float() / 255
-
-
-def labelled_batch(store: TileStore, rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
-    return to_batch(store.tiles[rows], device), torch.tensor(store.labels[rows], device=device)
-
-
-def to_pixels(batch: Tensor) -> np.ndarray:
-    if not batch.isfinite().all():
-        raise FloatingPointError("a model or an attack produced pixels that are not finite")
-    return (batch.detach().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
+def labelled_batch(tiles: TileSet, rows: np.ndarray | slice, device: torch.device) -> tuple[Tensor, Tensor]:
+    return to_batch(tiles.tiles[rows], device), torch.tensor(tiles.labels[rows], device=device)

@@ -17,7 +17,8 @@ from robustpath.config.data import Data
 from robustpath.data.collection import Collection, Entry
 from robustpath.data.images import to_tile
 from robustpath.data.splits import settle_splits
-from robustpath.data.store import ABOUT_FILE, FORMAT_VERSION, INDEX_FILE, TILES_FILE, About
+from robustpath.data.store import ABOUT_FILE, FORMAT_VERSION, INDEX_FILE, TILES_FILE
+from robustpath.data.tileset import About
 from robustpath.errors import few
 from robustpath.runtime.files import replacing, write_description
 

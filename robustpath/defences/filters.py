@@ -9,8 +9,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from robustpath.data.batches import to_batch, to_pixels
 from robustpath.defences.base import Defence, noise_like, straight_through
+from robustpath.imaging.batches import to_batch, to_pixels
 
 
 class Jpeg(Defence):

@@ -8,12 +8,12 @@ from PIL import Image
 from tqdm import tqdm
 
 from robustpath.config.run import Runtime
-from robustpath.data.batches import to_batch, to_pixels
 from robustpath.data.images import find_images, read_rgb
 from robustpath.defences.base import Defence
 from robustpath.defences.description import description_of
 from robustpath.defences.storage import load_purifier
 from robustpath.errors import UserError
+from robustpath.imaging.batches import to_batch, to_pixels
 from robustpath.runtime.compute import choose_compute
 from robustpath.runtime.files import replacing
 from robustpath.runtime.placing import frozen

@@ -15,6 +15,6 @@ def load_purifier(path: str | os.PathLike[str]) -> Defence:
     description = description_of(Path(path))
     if description["kind"] in FILTERS:
         return FILTERS[description["kind"]](**description["settings"]).eval()
-    from robustpath.purifier.storage import load_diffusion_defence  # diffusers takes seconds to import
+    from robustpath.defences.diffusion.storage import load_diffusion_defence  # diffusers takes seconds to import
 
     return load_diffusion_defence(Path(path)).eval()

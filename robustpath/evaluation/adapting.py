@@ -12,12 +12,12 @@ from robustpath.attacks.square import square_search
 from robustpath.attacks.victim import Victim
 from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX, Adaptive
 from robustpath.config.base import NONE
-from robustpath.data.batches import to_pixels
 from robustpath.defences.base import Defence
 from robustpath.evaluation import checks
 from robustpath.evaluation.records import Condition
 from robustpath.evaluation.results import Check, Results
 from robustpath.evaluation.sample import Reader, Sample, probabilities_in
+from robustpath.imaging.batches import to_pixels
 from robustpath.runtime.job import Arrays, Chunks
 from robustpath.runtime.placing import frozen
 from robustpath.runtime.seeds import derive_seed, seeded_generator

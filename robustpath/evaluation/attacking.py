@@ -10,12 +10,12 @@ from torch import nn
 from robustpath.attacks.budget import Budget
 from robustpath.attacks.victim import Victim
 from robustpath.config.attack import Attack
-from robustpath.data.batches import to_pixels
 from robustpath.defences.base import Defence
 from robustpath.evaluation import checks
 from robustpath.evaluation.records import Condition
 from robustpath.evaluation.results import Check, Results
 from robustpath.evaluation.sample import Sample, probabilities_in
+from robustpath.imaging.batches import to_pixels
 from robustpath.runtime.job import Arrays, Chunks
 from robustpath.runtime.seeds import derive_seed
 

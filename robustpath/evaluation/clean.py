@@ -6,7 +6,7 @@ import time
 import numpy as np
 import torch
 
-from robustpath.classifiers.metrics import classification_metrics
+from robustpath.analysis.metrics import classification_metrics
 from robustpath.classifiers.model import TileClassifier
 from robustpath.defences.base import Defence
 from robustpath.evaluation.records import Condition

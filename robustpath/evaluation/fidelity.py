@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import fft, ndimage
 from skimage.metrics import structural_similarity
 
-from robustpath.data.stains import stain_amounts
 from robustpath.evaluation.records import CONDITION, Condition
+from robustpath.imaging.stains import stain_amounts
 
 METRICS = [
     "psnr",

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from robustpath.config.run import Evaluation
-from robustpath.data.batches import labelled_batch, to_batch, to_pixels
+from robustpath.data.batches import labelled_batch
 from robustpath.data.store import TileStore
-from robustpath.data.subsets import subset
 from robustpath.defences.base import Defence
 from robustpath.evaluation.fidelity import fidelity_records
 from robustpath.evaluation.records import Condition, prediction_records
+from robustpath.imaging.batches import to_batch, to_pixels
 from robustpath.runtime.job import Arrays, Chunks, Job, spans_of
 from robustpath.runtime.seeds import seeded_generator
 
@@ -32,7 +32,9 @@ class Sample:
 
     @classmethod
     def of(cls, job: Job, store: TileStore, config: Evaluation) -> "Sample":
-        return cls(job, store, config, subset(store, config.split, job.seed, config.tiles))
+        return cls(
+            job, store, config, store.split(config.split).shuffled(job.seed).index.index.to_numpy()[: config.tiles]
+        )
 
     def __len__(self) -> int:
         return len(self.rows)

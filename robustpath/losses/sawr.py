@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from robustpath.losses.stains import separate_stains
-from robustpath.losses.wavelets import haar
+from robustpath.imaging.deconvolution import separate_stains
+from robustpath.imaging.wavelets import haar
 
 
 class MultiLevelWaveletLoss(nn.Module):

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from robustpath.evaluation.intervals import Estimate
+from robustpath.analysis.intervals import Estimate
 
 BLUE, VERMILION, GREY = "#0072b2", "#d55e00", "#555e68"
 COLOURS = [BLUE, VERMILION, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]

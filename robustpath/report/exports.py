@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from robustpath.analysis.accuracy import result_rows
+from robustpath.analysis.differences import difference_rows
+from robustpath.analysis.headline import headline_rows
 from robustpath.config.base import NONE
-from robustpath.evaluation.accuracy import result_rows
-from robustpath.evaluation.differences import difference_rows
-from robustpath.evaluation.headline import headline_rows
 from robustpath.evaluation.records import CONDITION, Condition, write_records
 from robustpath.report.findings import Findings
 from robustpath.report.render import write_template

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from robustpath.analysis.accuracy import Outcome, Outcomes
+from robustpath.analysis.curves import budget_curves, check_curves
+from robustpath.analysis.headline import WorstCase, headlines, main_budget, paper_protocol, ranked
 from robustpath.config.base import NONE
-from robustpath.data.subsets import subset
-from robustpath.evaluation.accuracy import Outcome, Outcomes
-from robustpath.evaluation.curves import budget_curves, check_curves
 from robustpath.evaluation.fidelity import METRICS, fidelity_table
-from robustpath.evaluation.headline import WorstCase, headlines, main_budget, paper_protocol, ranked
 from robustpath.evaluation.records import CONDITION, Condition
 from robustpath.evaluation.results import Check, Results
 from robustpath.report.run import Run
@@ -21,7 +20,11 @@ from robustpath.report.run import Run
 class Findings:
     def __init__(self, run: Run) -> None:
         self.run, self.params, self.about = run, run.params, run.store.about
-        self.rows = subset(run.store, run.params.evaluation.split, run.params.seed, run.params.evaluation.tiles)
+        self.rows = (
+            run.store.split(run.params.evaluation.split)
+            .shuffled(run.params.seed)
+            .index.index.to_numpy()[: run.params.evaluation.tiles]
+        )
         self.checks: list[Check] = []
         self.failed: set[Condition] = set()
         self.folders: dict[Condition, Results] = {}

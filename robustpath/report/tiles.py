@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from robustpath.data.stains import STAIN_MATRIX, stain_amounts
+from robustpath.imaging.stains import STAIN_MATRIX, stain_amounts
 from robustpath.report.document import Cell, Picture
 from robustpath.report.findings import Findings
 

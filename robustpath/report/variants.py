@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robustpath.analysis.accuracy import Outcome
 from robustpath.config.base import NONE
-from robustpath.evaluation.accuracy import Outcome
 from robustpath.report.findings import Findings
 
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable
 
+from robustpath.analysis.headline import WorstCase
+from robustpath.analysis.intervals import Estimate
 from robustpath.config.base import NONE
 from robustpath.config.params import Params
-from robustpath.evaluation.headline import WorstCase
-from robustpath.evaluation.intervals import Estimate
 from robustpath.report.document import Cell
 
 MISSING = "\N{EM DASH}"

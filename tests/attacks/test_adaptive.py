@@ -82,7 +82,7 @@ def test_saturated_logits_are_flagged_and_still_broken(linear, cpu):
 
 def test_at_least_as_strong_as_eotpgd_for_the_same_gradient_calls(phantom, cpu):
     from robustpath.attacks.victim import Victim
-    from robustpath.data.batches import to_batch
+    from robustpath.imaging.batches import to_batch
 
     tiles, labels, defence = to_batch(phantom.tiles), torch.tensor(phantom.labels), Noise(16 / 255)
     net = nn.Sequential(nn.Conv2d(3, 8, 3, 2), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(392, 9))

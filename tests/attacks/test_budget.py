@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robustpath.attacks.budget import Budget, settle
-from robustpath.data.batches import to_batch, to_pixels
+from robustpath.imaging.batches import to_batch, to_pixels
 
 
 @given(st.sampled_from(["linf", "l2"]), st.floats(0, 0.9), st.floats(1e-4, 1), st.integers(0, 99))

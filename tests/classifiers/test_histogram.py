@@ -6,11 +6,10 @@ from sklearn.ensemble import RandomForestClassifier
 from robustpath.classifiers import create, histogram
 from robustpath.classifiers.storage import load_classifier, save_classifier
 from robustpath.config.data import Data
-from robustpath.data.batches import to_batch
 from robustpath.data.fetch import fetch
 from robustpath.data.store import TileStore
-from robustpath.data.subsets import subset
 from robustpath.errors import UserError
+from robustpath.imaging.batches import to_batch
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (300, 10, 10, 3), dtype=np.uint8)
 
@@ -35,7 +34,7 @@ def test_a_fit_is_seeded_capped_and_survives_saving(tmp_path, monkeypatch):
     monkeypatch.setattr(histogram, "MOST_TILES", 40)
     fetch(Data(source="phantom", size=16, slides=5, tiles_per_slide=36), 0, tmp_path / "tiles")
     store = TileStore(tmp_path / "tiles")
-    rows = subset(store, "train", 2**40, 40)
+    rows = store.split("train").shuffled(2**40).first(40).index.index
     tiles, classes = to_batch(store.tiles[rows]), len(store.about.classes)
     forest = histogram.fit(store, seed=2**40)
     assert len(forest.branches) < 10 * 2 * 40

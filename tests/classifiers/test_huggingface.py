@@ -10,8 +10,8 @@ from robustpath.classifiers.imported import import_classifier
 from robustpath.classifiers.own_files import files_read
 from robustpath.classifiers.storage import load_classifier, save_classifier
 from robustpath.config.classifier import Classifier
-from robustpath.data.batches import to_batch
 from robustpath.errors import UserError
+from robustpath.imaging.batches import to_batch
 
 CLASSES, LABELS, TO_DATA_ORDER = ["fat", "stroma", "tumour"], {0: "tumour", 1: "fat", 2: "stroma"}, [1, 2, 0]
 PIXELS = np.random.default_rng(0).integers(30, 226, (4, 20, 20, 3), dtype=np.uint8)

@@ -19,8 +19,8 @@ from robustpath.classifiers.model import IMAGENET_MEAN, IMAGENET_STD
 from robustpath.classifiers.own_files import files_read
 from robustpath.classifiers.storage import load_classifier, save_classifier
 from robustpath.config.classifier import Classifier
-from robustpath.data.batches import to_batch
 from robustpath.errors import UserError
+from robustpath.imaging.batches import to_batch
 
 CLASSES, OWN_CLASSES, TO_DATA_ORDER = ["fat", "stroma", "tumour"], ("tumour", "fat", "stroma"), [1, 2, 0]
 ARCH, MEAN, STD = "test_resnet", (0.7, 0.5, 0.6), (0.1, 0.2, 0.15)

@@ -7,9 +7,9 @@ import torch
 from PIL import Image
 
 import robustpath
-from robustpath.data.batches import to_batch, to_pixels
 from robustpath.defences.description import DESCRIPTION_FILE, describe
 from robustpath.errors import UserError
+from robustpath.imaging.batches import to_batch, to_pixels
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from robustpath.cli import main
-from robustpath.data.batches import to_batch, to_pixels
 from robustpath.defences.description import describe
 from robustpath.defences.filters import Blur
 from robustpath.defences.folders import purify_image
+from robustpath.imaging.batches import to_batch, to_pixels
 
 
 @given(st.integers(1, 200), st.integers(1, 200))

@@ -5,7 +5,6 @@ import torch
 
 from robustpath.config.attack import Adaptive, Attack
 from robustpath.config.run import Evaluation
-from robustpath.data.batches import to_batch
 from robustpath.defences.filters import Blur, Noise
 from robustpath.evaluation import checks
 from robustpath.evaluation.adapting import attack_adaptively
@@ -14,6 +13,7 @@ from robustpath.evaluation.defending import score_defence
 from robustpath.evaluation.records import CONDITION, Condition, prediction_records
 from robustpath.evaluation.results import Results
 from robustpath.evaluation.sample import Sample
+from robustpath.imaging.batches import to_batch
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ from PIL import Image
 from scipy import ndimage
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from robustpath.data.stains import STAIN_MATRIX
 from robustpath.evaluation import fidelity
 from robustpath.evaluation.fidelity import METRICS, fidelity_records, fidelity_table, power_spectra
 from robustpath.evaluation.records import Condition, read_records, write_records
+from robustpath.imaging.stains import STAIN_MATRIX
 
 CONDITION = Condition("none", "jpeg")
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import robustpath
 from robustpath.data import stains as numpy_stains
-from robustpath.data.batches import to_batch
 from robustpath.data.sources.phantom import render
+from robustpath.imaging.batches import to_batch
+from robustpath.imaging.deconvolution import mix_stains, separate_stains
+from robustpath.imaging.wavelets import haar
 from robustpath.losses.semantic import semantic_loss
-from robustpath.losses.stains import mix_stains, separate_stains
-from robustpath.losses.wavelets import haar
 
 
 @given(st.integers(1, 19), st.integers(1, 19))

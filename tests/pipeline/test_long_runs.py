@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from stages.harness.processes import LOOPBACK, ONE_MACHINE
+from robustpath.pipeline.processes import LOOPBACK, ONE_MACHINE
 
 SMALL = [
     "classifiers={net: {arch: dct_tiny, epochs: 12, batch_size: 16, ema: 0.9}}",
@@ -131,7 +131,7 @@ import numpy as np, torch
 from robustpath.config.run import Runtime
 from robustpath.runtime.compute import choose_compute
 from robustpath.runtime.job import Job
-from robustpath.runtime.training import Objective, Schedule, train
+from robustpath.training.loop import Objective, Schedule, train
 
 class Regression(Objective):
     def __init__(self):

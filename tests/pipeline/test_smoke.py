@@ -11,7 +11,7 @@ from dvc.repo import Repo
 
 import robustpath
 from robustpath.config.loading import load_params
-from stages.harness.plans import plans
+from robustpath.pipeline.plans import plans
 
 CHECKOUT = Path(__file__).parents[2]
 RESULT_COLUMNS = "classifier defence attack threat norm eps rule n accuracy ci_low ci_high synthetic"

@@ -12,8 +12,8 @@ from ruamel.yaml import YAML
 from robustpath.config.editing import customised
 from robustpath.config.loading import parse_params
 from robustpath.config.presets import preset_text
-from stages.harness.code import source_files
-from stages.harness.plans import plans
+from robustpath.pipeline.code import source_files
+from robustpath.pipeline.plans import plans
 
 CHECKOUT = Path(__file__).parents[2]
 PARAMS = parse_params(YAML(typ="safe").load(preset_text("kather")))
@@ -126,7 +126,7 @@ import importlib, sys
 for stage in sys.argv[1:]:
     for name in [name for name in sys.modules if name.startswith(("robustpath", "stages"))]:
         del sys.modules[name]
-    importlib.import_module("stages.harness.running")
+    importlib.import_module("robustpath.pipeline.running")
     plumbing = set(sys.modules)
     importlib.import_module(f"stages.{stage.partition('@')[0]}")
     ours = [name for name in set(sys.modules) - plumbing if name.startswith("robustpath")]

@@ -1,8 +1,8 @@
 import pytest
 
 from robustpath.config.purifier import Autoencoder, Backbone, Teacher
-from robustpath.purifier.backbones import pretrained_codec, untuned_teacher
-from robustpath.purifier.codec import compact_codec
+from robustpath.defences.diffusion.codec import compact_codec
+from robustpath.training.backbones import pretrained_codec, untuned_teacher
 
 
 @pytest.fixture

@@ -8,19 +8,19 @@ from diffusers import DDIMScheduler, DDPMScheduler, LCMScheduler
 import robustpath
 from robustpath.config.defence import Hardened
 from robustpath.config.purifier import Autoencoder, Backbone, Distill, Lora, Teacher
-from robustpath.data.batches import to_batch
-from robustpath.data.stains import STAIN_MATRIX
-from robustpath.defences.diffpure import DiffPure
-from robustpath.defences.round_trip import RoundTrip
+from robustpath.defences.diffusion.diffpure import DiffPure
+from robustpath.defences.diffusion.model import at
+from robustpath.defences.diffusion.one_step import OneStepPurifier
+from robustpath.defences.diffusion.round_trip import RoundTrip
+from robustpath.defences.diffusion.storage import save_diffusion_defence
 from robustpath.errors import UserError
+from robustpath.imaging.batches import to_batch
+from robustpath.imaging.stains import STAIN_MATRIX
 from robustpath.losses.sawr import SAWRLoss
-from robustpath.purifier.autoencoder import train_autoencoder
-from robustpath.purifier.diffusion import at
-from robustpath.purifier.distillation import Distillation, distill
-from robustpath.purifier.hardening import harden
-from robustpath.purifier.inference import OneStepPurifier
-from robustpath.purifier.storage import save_diffusion_defence
-from robustpath.purifier.teacher import train_teacher
+from robustpath.training.autoencoder import train_autoencoder
+from robustpath.training.distillation import Distillation, distill
+from robustpath.training.hardening import harden
+from robustpath.training.teacher import train_teacher
 
 
 def seeded(seed=0):
@@ -125,7 +125,7 @@ def test_the_student_meets_the_attacked_tile_as_it_will_in_use(compact, job, pha
     objective, seen = Distillation(job, config, phantom, compact(), small_classifier), []
     tiles, labels = objective.batch([0, 1])
     attacked = torch.rand_like(tiles)
-    monkeypatch.setattr("robustpath.purifier.distillation.perturb", lambda *_: attacked)
+    monkeypatch.setattr("robustpath.training.distillation.perturb", lambda *_: attacked)
     monkeypatch.setattr(torch, "randn_like", torch.zeros_like)
     objective.student.unet.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     objective.terms(tiles, labels)
@@ -202,7 +202,7 @@ def test_hardening_changes_the_classifier_only_if_joint(compact, job, phantom, s
 
 def test_a_working_resolution_trains_on_whole_tiles(job, phantom, monkeypatch):
     sides = []
-    monkeypatch.setattr("robustpath.purifier.objective.random_crops", lambda tiles, side: sides.append(side) or tiles)
+    monkeypatch.setattr("robustpath.training.objective.random_crops", lambda tiles, side: sides.append(side) or tiles)
     codec, _ = train_autoencoder(job, Autoencoder(steps=1, batch_size=2, width=8, crop=16), 24, phantom)
     train_teacher(job, Backbone(resolution=24), Teacher(steps=1, batch_size=2, widths=(8,), crop=16), codec, phantom)
     assert set(sides) == {None}

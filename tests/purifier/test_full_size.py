@@ -11,19 +11,19 @@ from robustpath.config.data import Data
 from robustpath.config.loading import load_params
 from robustpath.config.presets import preset_text
 from robustpath.config.purifier import Backbone, Teacher
-from robustpath.data.batches import to_batch, to_pixels
 from robustpath.data.fetch import fetch
 from robustpath.data.store import TileStore
-from robustpath.purifier.backbones import pretrained_codec
-from robustpath.purifier.distillation import distill
-from robustpath.purifier.teacher import train_teacher
+from robustpath.imaging.batches import to_batch, to_pixels
+from robustpath.training.backbones import pretrained_codec
+from robustpath.training.distillation import distill
+from robustpath.training.teacher import train_teacher
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
 def _validate_on_one_tile(monkeypatch):
-    monkeypatch.setattr("robustpath.purifier.objective.VALIDATION_TILES", 1)
+    monkeypatch.setattr("robustpath.training.objective.VALIDATION_TILES", 1)
 
 
 def test_a_step_of_each_kind_on_the_architecture_of_v15(job, tmp_path, monkeypatch):
@@ -32,7 +32,7 @@ def test_a_step_of_each_kind_on_the_architecture_of_v15(job, tmp_path, monkeypat
     fetch(Data(size=224, slides=3, tiles_per_slide=9), 0, tmp_path)
     store, model = TileStore(tmp_path), random_v15()
     assert (model.unet.num_parameters(), model.codec.vae.num_parameters()) == (859_520_964, 83_653_863)
-    monkeypatch.setattr("robustpath.purifier.teacher.untuned_teacher", lambda *_: model)
+    monkeypatch.setattr("robustpath.training.teacher.untuned_teacher", lambda *_: model)
     one_step, watched = {"steps": 1, "batch_size": 1}, model.unet.conv_out.weight.clone()
 
     teacher, history = train_teacher(job, paper.backbone, paper.teacher.model_copy(update=one_step), model.codec, store)

@@ -16,13 +16,13 @@ from safetensors.torch import load_file, save_file
 import robustpath
 from robustpath.cli import main
 from robustpath.config.purifier import Edges, Lora, Teacher
+from robustpath.defences.diffusion.edges import EdgeGuide
+from robustpath.defences.diffusion.lora import ADAPTER_FILE, add_adapter
+from robustpath.defences.diffusion.one_step import OneStepPurifier
+from robustpath.defences.diffusion.storage import save_diffusion_defence
 from robustpath.errors import UserError
-from robustpath.purifier.backbones import pretrained_codec, save_teacher
-from robustpath.purifier.edges import EdgeGuide
-from robustpath.purifier.inference import OneStepPurifier
-from robustpath.purifier.lora import ADAPTER_FILE, add_adapter
-from robustpath.purifier.storage import save_diffusion_defence
-from robustpath.purifier.teacher import train_teacher
+from robustpath.training.backbones import pretrained_codec, save_teacher
+from robustpath.training.teacher import train_teacher
 
 TILES = torch.rand(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
 

@@ -10,8 +10,8 @@ import pytest
 from scipy import ndimage
 
 from robustpath.config.loading import parse_params
-from robustpath.data.store import About, TileStore
-from robustpath.data.subsets import subset
+from robustpath.data.store import TileStore
+from robustpath.data.tileset import About
 from robustpath.evaluation.fidelity import fidelity_records
 from robustpath.evaluation.records import Condition, prediction_records
 from robustpath.evaluation.results import Check, Results
@@ -42,7 +42,9 @@ PARAMS = {
 class Simulation:
     def __init__(self, folder, params, store, failing):
         self.folder, self.params, self.store, self.failing = folder, params, store, failing
-        self.rows = subset(store, params.evaluation.split, params.seed, params.evaluation.tiles)
+        self.rows = (
+            store.split(params.evaluation.split).shuffled(params.seed).index.index.to_numpy()[: params.evaluation.tiles]
+        )
         self.classes = store.about.classes
 
     def run(self):

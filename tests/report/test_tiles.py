@@ -1,6 +1,6 @@
 import numpy as np
 
-from robustpath.data.stains import STAIN_MATRIX
+from robustpath.imaging.stains import STAIN_MATRIX
 from robustpath.report.tiles import amplified, stain_alone, with_tokens
 
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from robustpath.analysis.accuracy import RULES, Outcome
+from robustpath.analysis.curves import Curve
+from robustpath.analysis.differences import compare
+from robustpath.analysis.headline import ranked
 from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX
 from robustpath.config.base import NONE
-from robustpath.evaluation.accuracy import RULES, Outcome
-from robustpath.evaluation.curves import Curve
-from robustpath.evaluation.differences import compare
-from robustpath.evaluation.headline import ranked
 from robustpath.report.charts import as_png, budget_chart
 from robustpath.report.document import Block, Cell, Figures, Heading, Paragraph, Picture, Table
 from robustpath.report.findings import Findings

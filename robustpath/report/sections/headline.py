@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from robustpath.analysis.differences import Difference, compare
+from robustpath.analysis.headline import WorstCase
 from robustpath.config.base import NONE
-from robustpath.evaluation.differences import Difference, compare
-from robustpath.evaluation.headline import WorstCase
 from robustpath.report.charts import HeadlineRow, as_png, headline_chart
 from robustpath.report.document import Block, Bullets, Cell, Figures, Heading, Paragraph, Picture, Table
 from robustpath.report.findings import Findings

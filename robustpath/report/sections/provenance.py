@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from robustpath.analysis.intervals import MIN_GROUPS
 from robustpath.data.collection import SPLITS
-from robustpath.evaluation.intervals import MIN_GROUPS
 from robustpath.evaluation.records import CONDITION, BudgetKey, Condition
 from robustpath.report.document import Block, Bullets, Cell, Heading, Paragraph, Table
 from robustpath.report.findings import Findings

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from math import isclose
 
+from robustpath.analysis.accuracy import Outcome
 from robustpath.attacks.defaults import PGD_STEP_SHARE, PGD_STEPS
 from robustpath.config.attack import Attack
 from robustpath.config.base import NONE
 from robustpath.config.params import Params
 from robustpath.config.purifier import Purifier
-from robustpath.evaluation.accuracy import Outcome
 from robustpath.evaluation.records import BudgetKey
 from robustpath.report.document import Block, Cell, Heading, Paragraph, Table
 from robustpath.report.findings import Findings

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from robustpath.analysis.differences import compare
+from robustpath.analysis.headline import WorstCase
+from robustpath.analysis.intervals import MIN_GROUPS
 from robustpath.config.base import NONE
-from robustpath.evaluation.differences import compare
-from robustpath.evaluation.headline import WorstCase
-from robustpath.evaluation.intervals import MIN_GROUPS
 from robustpath.evaluation.records import Condition
 from robustpath.report.document import Block, Bullets, Heading, Paragraph
 from robustpath.report.findings import Findings

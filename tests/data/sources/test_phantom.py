@@ -4,7 +4,7 @@ from skimage.color import combine_stains
 from sklearn.ensemble import RandomForestClassifier
 
 from robustpath.data.sources.phantom import CLASSES, render
-from robustpath.data.stains import STAIN_MATRIX
+from robustpath.imaging.stains import STAIN_MATRIX
 
 
 @pytest.mark.parametrize("label", CLASSES)

@@ -1,0 +1,54 @@
+"""Paired differences between two defended classifiers, on the tiles that both were attacked on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from robustpath.analysis.accuracy import Outcomes
+from robustpath.analysis.headline import WorstCase
+from robustpath.analysis.intervals import Estimate
+
+
+@dataclass(frozen=True)
+class Difference:
+    first: WorstCase
+    second: WorstCase
+    estimate: Estimate
+
+    @property
+    def ahead(self) -> WorstCase | None:
+        """None where the interval holds zero."""
+        return self.first if self.estimate.low > 0 else self.second if self.estimate.high < 0 else None
+
+    @property
+    def verdict(self) -> str:
+        """A figure in doubt may be too high, so it can lose but cannot win."""
+        if self.ahead is None:
+            return "unclear"
+        if self.ahead.doubt:
+            return "in doubt"
+        return "first" if self.ahead is self.first else "second"
+
+
+def compare(outcomes: Outcomes, first: WorstCase, second: WorstCase) -> Difference:
+    return Difference(first, second, outcomes.difference(first.scores["mean"], second.scores["mean"]))
+
+
+def difference_rows(outcomes: Outcomes, headlines: list[WorstCase], paper: list[WorstCase]) -> Iterator[dict[str, Any]]:
+    """Every two headlines of one budget; under the paper's protocol, every two defences of one classifier."""
+    for protocol, cases in (("headline", headlines), ("paper", paper)):
+        for first, second in combinations(cases, 2):
+            if first.budget != second.budget or (protocol == "paper" and first.classifier != second.classifier):
+                continue
+            difference = compare(outcomes, first, second)
+            yield {
+                "protocol": protocol,
+                **first.budget._asdict(),
+                "first_classifier": first.classifier,
+                "first_defence": first.defence,
+                "second_classifier": second.classifier,
+                "second_defence": second.defence,
+                **difference.estimate.columns("difference"),
+                "verdict": difference.verdict,
+            }

@@ -1,0 +1,86 @@
+"""Labelled tiles, wherever their pixels lie. Nothing here imports torch."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+
+class Pixels(Protocol):
+    """Tiles that are read when asked for. A slice or an array of rows gives RGB of shape (rows, height, width, 3)."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Any, /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class About:
+    """Where the tiles came from. `notes` are sentences for the report, such as a class that a split lacks."""
+
+    source: str
+    title: str
+    licence: str
+    citation: str
+    synthetic: bool
+    size: int
+    classes: list[str]
+    digest: str
+    notes: list[str] = field(default_factory=list)
+
+
+class TileSet:
+    """`tiles` is uint8. `index` has a row for each: id, label, group and split, all as text; a group may be empty."""
+
+    def __init__(self, tiles: Pixels, index: pd.DataFrame, about: About) -> None:
+        self.tiles, self.index, self.about = tiles, index, about
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Positions in `about.classes`."""
+        return pd.Index(self.about.classes).get_indexer(self.index["label"]).astype(np.int64)
+
+    def rows(self, split: str) -> np.ndarray:
+        return np.flatnonzero(self.index["split"] == split)
+
+    def select(self, rows: np.ndarray) -> "TileSet":
+        """These rows, without copying their pixels. The index keeps each tile's original row number."""
+        return TileSet(_Selection(self.tiles, rows), self.index.iloc[rows], self.about)
+
+    def split(self, name: str) -> "TileSet":
+        return self.select(self.rows(name))
+
+    def shuffled(self, seed: int) -> "TileSet":
+        """In an order whose every prefix keeps the classes' proportions, so that smaller samples nest."""
+        return self.select(stratified_order(self.labels, seed))
+
+    def first(self, count: int | None) -> "TileSet":
+        """None takes all."""
+        return self.select(np.arange(len(self))[:count])
+
+
+@dataclass(frozen=True)
+class _Selection:
+    whole: Pixels
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return self.whole[self.rows[rows]]
+
+
+def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
+    """A permutation whose every prefix holds each class in close to its overall share."""
+    random = np.random.default_rng(seed)
+    position = np.empty(len(labels))
+    for label in np.unique(labels):
+        members = random.permutation(np.flatnonzero(labels == label))
+        position[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return np.lexsort((random.random(len(labels)), position))

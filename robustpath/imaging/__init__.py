@@ -1,0 +1,1 @@
+"""Operations on pixels: batches, stains and wavelets."""

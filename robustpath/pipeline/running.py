@@ -1,0 +1,114 @@
+"""Running a stage: on the processes asked for, from where it left off, and with mistakes as one line."""
+
+import hashlib
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import robustpath
+from robustpath.config.loading import load_params
+from robustpath.config.params import Params
+from robustpath.errors import UserError, explained
+from robustpath.pipeline.code import code_digest
+from robustpath.pipeline.paths import PARAMS, PLANS, TILES, TIMINGS, WATCH
+from robustpath.pipeline.plans import Plan, plans, stage_name
+from robustpath.pipeline.processes import end_with_parent, launch
+from robustpath.pipeline.progress import clear_finished, mark_finished, progress_folder
+from robustpath.runtime.files import content_digest, files_under
+
+if TYPE_CHECKING:
+    from robustpath.runtime.job import Job
+
+RECORDED_VERSIONS = ("robustpath", "torch", "timm", "diffusers", "torchattacks", "pyautoattack")
+
+
+@dataclass
+class Stage:
+    name: str
+    params: Params
+    plan: Plan
+    timing: dict[str, Any] = field(default_factory=dict)
+    """Kept outside the stage's outputs, so that the same result always has the same hash."""
+
+    @property
+    def is_main(self) -> bool:
+        return os.environ.get("RANK", "0") == "0"
+
+    @cached_property
+    def job(self) -> "Job":
+        from robustpath.data.store import TileStore
+        from robustpath.runtime.compute import choose_compute
+        from robustpath.runtime.job import Job
+
+        compute = choose_compute(self.params.runtime)
+        # The store's description holds a digest of its tiles, which saves reading them all.
+        inputs = [file for path in self.plan.inputs if path != TILES for file in files_under(path)]
+        digest = content_digest([PLANS / f"{self.name}.json", *inputs]) + TileStore(TILES).about.digest
+        versions = {package: version(package) for package in RECORDED_VERSIONS}
+        key = hashlib.sha256(f"{digest} {compute.device.type} {compute.precision} {versions}".encode()).hexdigest()
+        progress = progress_folder(self.name, key[:16])
+        self.timing |= {
+            "device": compute.device_name,
+            "precision": compute.precision,
+            "processes": compute.processes,
+            "versions": versions,
+            "resumed": progress.exists(),
+        }
+        return Job(compute, self.params.seed, progress, self.params.runtime.checkpoint_seconds)
+
+
+def run(work: Callable[..., None], *, parallel: bool = True) -> None:
+    """Calls `work(stage, *entries)`, with the entries named on the command line."""
+    module, entries = Path(sys.argv[0]).stem, sys.argv[1:]
+    name = stage_name(module, *entries)
+    end_with_parent()
+    with explained():
+        params = load_params(PARAMS)
+        stage = Stage(name, params, plans(params).get(name, Plan({"removed": True})))
+        _require_as_planned(stage)
+        if "RANK" not in os.environ:  # started by DVC, not by torchrun
+            clear_finished()
+            runtime = params.runtime
+            if parallel and stage.plan.settings and (runtime.processes > 1 or runtime.torchrun):
+                sys.exit(launch(runtime, module, entries))
+        with _recorded(stage):
+            work(stage, *entries)
+
+
+def _require_as_planned(stage: Stage) -> None:
+    """Else DVC would file the result, and the stage its progress, under settings or code that did not make them."""
+    if (WATCH / "package").exists() and not (WATCH / "package").samefile(robustpath.__path__[0]):
+        raise UserError(f"this workspace last ran with another installation of robustpath; delete {WATCH}")
+    file = PLANS / f"{stage.name}.json"
+    planned = json.loads(file.read_text()) if file.exists() else {}
+    if planned.get("settings") != stage.plan.settings:
+        raise UserError("params.yaml has changed since the `plan` stage read it; run `dvc repro` again")
+    if planned["code"] != code_digest(stage.name, stage.plan):
+        raise UserError("the code has changed since the `plan` stage read it; run `dvc repro` again")
+
+
+def leave_unused(folder: Path) -> None:
+    """DVC needs every output to exist."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "unused.txt").write_text("params.yaml gives this stage nothing to do.\n")
+
+
+@contextmanager
+def _recorded(stage: Stage) -> Iterator[None]:
+    began = time.monotonic()
+    yield
+    if "job" in vars(stage):
+        stage.job.compute.finish()
+    if stage.is_main:
+        TIMINGS.mkdir(parents=True, exist_ok=True)
+        timing = {"seconds": round(time.monotonic() - began, 1), **stage.timing}
+        (TIMINGS / f"{stage.name}.json").write_text(json.dumps(timing))
+        mark_finished(stage.name)

@@ -1,1 +1,0 @@
-"""Latent diffusion purifiers: backbones, teacher, distillation and one-step inference."""
