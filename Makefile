@@ -34,5 +34,5 @@ benchmark: .venv/installed
 
 # Needs uv.
 lock:
-	uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate \
+	uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate \
 		--override requirements/overrides.txt --constraint requirements/constraints.txt -o requirements/lock.txt
