@@ -17,6 +17,11 @@ def few(names: Iterable[object], most: int = 3) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
+def brief(error: BaseException) -> str:
+    """Another library's error, for a message of one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
 @contextmanager
 def explained() -> Iterator[None]:
     """Around a command: ends the process with one line if the cause is not a defect of ours."""

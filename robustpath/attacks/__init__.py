@@ -1,1 +1,1 @@
-"""Attacks on tiles in [0, 1], and the budgets that bound them."""
+"""Attacks: each takes a target, tiles, labels, a perturbation and generators, and gives changed tiles."""

@@ -3,25 +3,29 @@
 import torch
 from torch import Tensor, nn
 
+from robustpath.runtime.seeds import Randomness, TileGenerators
+
 
 class Defence(nn.Module):
     """By itself, the defence that does nothing."""
 
     is_random = False
 
-    def forward(self, tiles: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    def forward(self, tiles: Tensor, generator: Randomness = None) -> Tensor:
         """Without a generator the noise is fresh. A fixed seed would let an attacker know it."""
         return self.draws(tiles, 1, generator)
 
-    def draws(self, tiles: Tensor, count: int, generator: torch.Generator | None = None) -> Tensor:
+    def draws(self, tiles: Tensor, count: int, generator: Randomness = None) -> Tensor:
         """`count` outputs for each tile, one whole batch after another."""
         return self.change(tiles.repeat(count, 1, 1, 1), generator)
 
-    def change(self, tiles: Tensor, generator: torch.Generator | None) -> Tensor:
+    def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
         return tiles
 
 
-def noise_like(maps: Tensor, generator: torch.Generator | None) -> Tensor:
+def noise_like(maps: Tensor, generator: Randomness) -> Tensor:
+    if isinstance(generator, TileGenerators):
+        return generator.sample(torch.randn, maps)
     if generator is None:
         # Not the global generator: attack libraries reseed that one.
         generator = torch.Generator()

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from robustpath.defences.base import Defence, noise_like, straight_through
 from robustpath.imaging.batches import to_batch, to_pixels
+from robustpath.runtime.seeds import Randomness
 
 
 class Jpeg(Defence):
@@ -18,7 +19,7 @@ class Jpeg(Defence):
         super().__init__()
         self.quality = quality
 
-    def change(self, tiles: Tensor, generator: torch.Generator | None) -> Tensor:
+    def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
         compressed = np.stack([self._round_trip(pixels) for pixels in to_pixels(tiles)])
         return straight_through(tiles, to_batch(compressed, tiles.device))
 
@@ -33,7 +34,7 @@ class Blur(Defence):
         super().__init__()
         self.radius = radius
 
-    def change(self, tiles: Tensor, generator: torch.Generator | None) -> Tensor:
+    def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
         from torchvision.transforms.v2.functional import gaussian_blur
 
         reach = math.ceil(3 * self.radius)
@@ -51,5 +52,5 @@ class Noise(Defence):
         super().__init__()
         self.sigma = sigma
 
-    def change(self, tiles: Tensor, generator: torch.Generator | None) -> Tensor:
+    def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
         return (tiles + self.sigma * noise_like(tiles, generator)).clamp(0, 1)

@@ -1,1 +1,1 @@
-"""Accuracy with intervals, fidelity and sanity checks."""
+"""Running attacks and defences over tiles, into records with their fidelity and sanity checks."""

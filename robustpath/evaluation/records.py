@@ -1,36 +1,27 @@
-"""The per-tile records that stages store, and from which every figure in the report is computed."""
+"""What an evaluation holds: per-tile records that describe themselves. Nothing here imports torch."""
 
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robustpath.config.base import NONE
+from robustpath.data.tileset import About, Pixels
 
 CONDITION = ["classifier", "defence", "attack", "threat", "norm", "eps"]
-TEXT_COLUMNS = ["id", "group", "label", "target", "prediction", *CONDITION[:-1]]
+EXAMPLE_TILES, EXAMPLE_PIXELS = 256, 2**21
 
 
-class BudgetKey(NamedTuple):
-    """A budget as the tables group and print it."""
-
-    norm: str
-    eps: float
-
-    @staticmethod
-    def of(norm: str, eps: float) -> "BudgetKey":
-        """4/255 and 0.015686 are one budget."""
-        return BudgetKey(norm, round(eps * 255, 3) / 255 if norm == "linf" else eps)
-
-    def __str__(self) -> str:
-        return f"L-inf {self.eps * 255:g}/255" if self.norm == "linf" else f"L2 {self.eps:g}"
+def example_count(tile_shape: tuple[int, ...]) -> int:
+    """How many of the first tiles are kept as pixels, for the gallery and the spectra."""
+    return min(EXAMPLE_TILES, max(8, EXAMPLE_PIXELS // (tile_shape[0] * tile_shape[1])))
 
 
 @dataclass(frozen=True)
 class Condition:
-    """What was done to a tile. `threat` is `none`, `classifier` or `adaptive`."""
+    """What was scored, and what was done to the tiles. `threat` is `none`, `classifier` or `adaptive`."""
 
     classifier: str
     defence: str = NONE
@@ -40,44 +31,148 @@ class Condition:
     eps: float = 0.0
 
 
-def prediction_records(
-    tiles: pd.DataFrame,
-    condition: Condition,
-    probabilities: np.ndarray,
-    classes: list[str],
-    targets: np.ndarray | None = None,
-    unchanged: np.ndarray | bool = False,
-) -> pd.DataFrame:
-    """A row per tile. `tiles` has id, group and label; `probabilities` is (draws, tiles, classes).
+@dataclass(frozen=True)
+class Check:
+    """One sanity check. `passed` is None if it was not run; `detail` is a sentence with the figures."""
 
-    `unchanged` marks tiles that the attack returned as they were. `target` is empty if it was untargeted.
-    """
-    names = np.array(classes, dtype=object)
-    votes = np.eye(len(classes), dtype=int)[probabilities.argmax(-1)].sum(0)
-    # The mean probability only breaks ties, so neither the label nor the class order decides one.
-    winners = (votes + probabilities.mean(0) / 2).argmax(-1)
-    rows = np.arange(len(tiles))
-    labels = pd.Index(classes).get_indexer(tiles["label"])
-    return (
-        tiles[["id", "group", "label"]]
-        .reset_index(drop=True)
-        .assign(
-            **asdict(condition),
+    name: str
+    subject: str
+    passed: bool | None
+    detail: str
+
+
+@dataclass(frozen=True)
+class AttackFacts:
+    """An attack as it really ran."""
+
+    budget: str
+    """The perturbation's own name for itself, such as `L-inf 4/255`. Attacks share a headline only if these agree."""
+    aimed_at: list[str]
+    """The classifier and the defence that the attacker saw."""
+    settings: dict[str, Any]
+    rounded: bool = True
+    strong: bool = False
+    sets_headline: bool = False
+    """Whether a headline covers all of its tiles, even where other attacks ran on fewer."""
+    shared: bool = False
+    """Whether every defence of the classifier is scored on these same tiles, as in the SAWR paper."""
+    control_for: str = ""
+    """The adaptive attack that this one repeats on the bare classifier."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The records of one condition. Row i of each array is tile i of the evaluation, so a shorter one is a prefix."""
+
+    condition: Condition
+    probabilities: np.ndarray
+    """(draws, tiles, classes)."""
+    attack: AttackFacts | None = None
+    parameters: int = 0
+    """Of the classifier that was scored."""
+    measures: dict[str, np.ndarray] = field(default_factory=dict)
+    """Under attack: `unchanged`, the attack's own, and for a targeted one `target`. On clean tiles, a classifier that
+    can be inspected gives `band_weights`, and `selected` for the first few."""
+    fidelity: dict[str, np.ndarray] = field(default_factory=dict)
+    """Each metric of what the classifier saw against the clean tile."""
+    changed: Pixels | None = None
+    """The attack's tiles: all, or the first few. They are float32 grey levels where the attack is unrounded."""
+    purified: Pixels | None = None
+    """The defence's first draw. Where several classifiers saw it, only the first trial has it, and its fidelity."""
+    checks: list[Check] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return self.probabilities.shape[1]
+
+    @property
+    def is_white_box(self) -> bool:
+        """Whether the attacker saw everything that the tile then went through."""
+        return bool(self.attack and self.attack.aimed_at == [self.condition.classifier, self.condition.defence])
+
+    @cached_property
+    def votes(self) -> np.ndarray:
+        """(tiles, classes): the draws that named each class."""
+        return (self.probabilities.argmax(-1)[..., None] == np.arange(self.probabilities.shape[-1])).sum(0)
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """The mean probability only breaks ties, so neither the label nor the class order decides one."""
+        return (self.votes + self.probabilities.mean(0) / 2).argmax(-1)
+
+    def share_naming(self, classes: np.ndarray) -> np.ndarray:
+        """For each tile, the share of draws that named its entry of `classes`."""
+        return self.votes[np.arange(len(self)), classes[: len(self)]] / len(self.probabilities)
+
+
+@dataclass(frozen=True)
+class ClassifierFacts:
+    arch: str = ""
+    """Empty for a model that the user built."""
+    input_size: int | None = None
+    attackable: bool = True
+    adversarial: bool = False
+    history: list[dict[str, float]] = field(default_factory=list)
+    """A row for each epoch, if it was trained here."""
+
+
+@dataclass(frozen=True)
+class DefenceFacts:
+    joint: bool = False
+    """Whether it comes with a retrained copy of the classifier."""
+    distillation: dict[str, Any] | None = None
+    """For a purifier distilled here: its entry under `purifiers`, and under `backbone` that section."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Statistics and the report read this and nothing else."""
+
+    about: About
+    tiles: pd.DataFrame
+    """id, group and label, in the order of evaluation. Its index is each tile's row in the set that was given."""
+    clean: Pixels | None
+    """The tiles' pixels: all, or the first few."""
+    trials: list[Trial]
+    classifiers: dict[str, ClassifierFacts]
+    defences: dict[str, DefenceFacts] = field(default_factory=dict)
+    seed: int = 0
+    split: str = "test"
+    fold: int = 0
+    census: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each split of the whole data set: `groups`, their number, and `tiles`, a count for each class in order."""
+    timings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each stage its seconds and, where known, device, precision, processes, versions and resumed."""
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return pd.Index(self.about.classes).get_indexer(self.tiles["label"])
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """A row for each tile and condition. Within a condition, tiles are in the order in which they were given."""
+        return pd.concat([self._rows(trial).sort_index() for trial in self.trials], ignore_index=True)
+
+    def _rows(self, trial: Trial) -> pd.DataFrame:
+        names, rows, labels = np.array(self.about.classes, object), np.arange(len(trial)), self.labels[: len(trial)]
+        targets = trial.measures.get("target")
+        return self.tiles.iloc[: len(trial)][["id", "group", "label"]].assign(
+            **asdict(trial.condition),
             target="" if targets is None else names[targets],
-            prediction=names[winners],
-            draws=len(probabilities),
-            correct_draws=votes[rows, labels],
-            target_draws=0 if targets is None else votes[rows, targets],
-            unchanged=unchanged,
+            prediction=names[trial.predictions],
+            draws=len(trial.probabilities),
+            correct_draws=trial.votes[rows, labels],
+            target_draws=0 if targets is None else trial.votes[rows, targets],
+            unchanged=trial.measures.get("unchanged", False),
+            label_probability=trial.probabilities.mean(0)[rows, labels].astype(float).round(6),
+            smallest_flip=trial.measures.get("smallest_flip", np.nan) if trial.is_white_box else np.nan,
         )
-    )
 
 
-def write_records(records: pd.DataFrame, path: Path) -> None:
-    records.to_csv(path, index=False, lineterminator="\n")
-
-
-def read_records(path: Path) -> pd.DataFrame:
-    """Names stay text: a class may be called `NA` and a patient `007`."""
-    as_text = dict.fromkeys(TEXT_COLUMNS, str)
-    return pd.read_csv(path, dtype=as_text, keep_default_na=False)
+def census_of(index: pd.DataFrame, classes: list[str]) -> dict[str, dict[str, Any]]:
+    return {
+        str(split): {
+            "groups": part["group"][part["group"] != ""].nunique(),
+            "tiles": part["label"].value_counts().reindex(classes, fill_value=0).tolist(),
+        }
+        for split, part in index.groupby("split")
+    }

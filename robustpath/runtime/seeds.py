@@ -2,9 +2,13 @@
 
 import hashlib
 import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 
 def derive_seed(*parts: object) -> int:
@@ -12,11 +16,49 @@ def derive_seed(*parts: object) -> int:
 
 
 def seed_globals(seed: int) -> None:
-    """For the libraries that take no generator: torchattacks, timm and torchvision."""
+    """For code that takes no generator: attack libraries, timm, torchvision and users' models."""
     random.seed(seed)
     np.random.seed(seed)
     torch.manual_seed(seed)
 
 
+@contextmanager
+def globals_restored() -> Iterator[None]:
+    """Leaves the global generators as they were."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count())):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
 def seeded_generator(*parts: object) -> torch.Generator:
     return torch.Generator().manual_seed(derive_seed(*parts))
+
+
+@dataclass(frozen=True)
+class TileGenerators:
+    """A generator for each tile of a batch, so that what a tile draws does not depend on the tiles beside it."""
+
+    each: list[torch.Generator]
+
+    @classmethod
+    def of(cls, tiles: Tensor, *parts: object) -> "TileGenerators":
+        """Seeded by the tiles' own pixels, which are the same whatever they are called and wherever they stand."""
+        digests = [hashlib.sha256(tile.tobytes()).hexdigest() for tile in tiles.detach().cpu().numpy()]
+        return cls([seeded_generator(*parts, digest) for digest in digests])
+
+    def __getitem__(self, chosen: Tensor | slice) -> "TileGenerators":
+        """For the tiles that a mask, positions or a slice choose. The generators are shared, not copied."""
+        places = torch.arange(len(self.each))[chosen if isinstance(chosen, slice) else chosen.cpu()]
+        return TileGenerators([self.each[place] for place in places.tolist()])
+
+    def sample(self, draw: Callable[..., Tensor], like: Tensor) -> Tensor:
+        """`torch.rand` or `torch.randn` in the shape of `like`, which holds one or more whole batches in turn."""
+        rows = [draw(like.shape[1:], generator=self.each[row % len(self.each)]) for row in range(len(like))]
+        return torch.stack(rows).to(like.device)
+
+
+Randomness = torch.Generator | TileGenerators | None

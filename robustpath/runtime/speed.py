@@ -27,10 +27,11 @@ def lowered(module: ModuleT, compute: Compute) -> ModuleT:
 class FastClassifier(nn.Module):
     """A classifier with folded batch norm, under autocast, for tiles of one size. It takes and returns float32."""
 
-    def __init__(self, classifier: nn.Module, size: int, compute: Compute) -> None:
+    def __init__(self, classifier: nn.Module, size: int | tuple[int, ...], compute: Compute) -> None:
         super().__init__()
         self.compute = compute
-        probe = torch.rand(2, 3, size, size, generator=torch.Generator().manual_seed(0)).to(compute.device)
+        shape = (size, size) if isinstance(size, int) else size
+        probe = torch.rand(2, 3, *shape, generator=torch.Generator().manual_seed(0)).to(compute.device)
         self.classifier: Any = lowered(_streamlined(frozen(copy.deepcopy(classifier), compute), probe), compute)
         self.eval()
 

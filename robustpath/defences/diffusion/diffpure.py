@@ -3,12 +3,12 @@
 from itertools import pairwise
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from robustpath.defences.base import Defence, noise_like
 from robustpath.defences.diffusion.model import Diffusion, at
+from robustpath.runtime.seeds import Randomness
 
 
 class DiffPure(Defence):
@@ -18,7 +18,7 @@ class DiffPure(Defence):
         super().__init__()
         self.diffusion, self.timestep, self.steps = diffusion, timestep, steps or timestep + 1
 
-    def change(self, tiles: Tensor, generator: torch.Generator | None) -> Tensor:
+    def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
         diffusion = self.diffusion
         path = np.linspace(self.timestep, -1, self.steps + 1).round().astype(int)[:-1].tolist()
         latents = diffusion.codec.encode(tiles)

@@ -1,11 +1,11 @@
 """The one-step purifier: encode, add noise, call the U-Net once, decode."""
 
-import torch
 from torch import Tensor
 
 from robustpath.defences.base import Defence, noise_like
 from robustpath.defences.diffusion.edges import EdgeGuide
 from robustpath.defences.diffusion.model import Diffusion, at
+from robustpath.runtime.seeds import Randomness
 
 
 class OneStepPurifier(Defence):
@@ -15,10 +15,10 @@ class OneStepPurifier(Defence):
         super().__init__()
         self.diffusion, self.timestep, self.guide = diffusion, timestep, guide
 
-    def draws(self, tiles: Tensor, count: int, generator: torch.Generator | None = None) -> Tensor:
+    def draws(self, tiles: Tensor, count: int, generator: Randomness = None) -> Tensor:
         return self.unclamped(tiles, count, generator).clamp(0, 1)
 
-    def unclamped(self, tiles: Tensor, count: int, generator: torch.Generator | None) -> Tensor:
+    def unclamped(self, tiles: Tensor, count: int, generator: Randomness) -> Tensor:
         diffusion = self.diffusion
         latents = diffusion.codec.encode(tiles).repeat(count, 1, 1, 1)  # the draws share one encoding
         timesteps = at(self.timestep, latents)

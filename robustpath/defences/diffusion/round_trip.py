@@ -1,10 +1,10 @@
 """The teacher's autoencoder alone, as a baseline."""
 
-import torch
 from torch import Tensor
 
 from robustpath.defences.base import Defence
 from robustpath.defences.diffusion.model import Diffusion
+from robustpath.runtime.seeds import Randomness
 
 
 class RoundTrip(Defence):
@@ -14,6 +14,6 @@ class RoundTrip(Defence):
         super().__init__()
         self.diffusion = diffusion
 
-    def change(self, tiles: Tensor, generator: torch.Generator | None) -> Tensor:
+    def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
         codec = self.diffusion.codec
         return codec.decode(codec.encode(tiles), tiles.shape[-2:]).clamp(0, 1)

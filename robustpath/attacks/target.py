@@ -1,0 +1,120 @@
+"""What is attacked and scored: a classifier, behind a defence or not."""
+
+import copy
+import random
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from robustpath.config.base import NONE
+from robustpath.defences.base import Defence, straight_through
+from robustpath.runtime.compute import Compute
+from robustpath.runtime.placing import frozen
+from robustpath.runtime.seeds import TileGenerators, globals_restored, seed_globals
+from robustpath.runtime.speed import FastClassifier, lowered
+
+RARE_NOISE_PASSES = 32
+
+
+class Target:
+    """It takes over the modules that it is given: they are frozen and moved to the device.
+
+    `sample` is a few real tiles, on which the modules are tried. `batch` is the most tiles for one pass, draws
+    included.
+    """
+
+    def __init__(
+        self, classifier: nn.Module, sample: Tensor, compute: Compute, name: str = "model", batch: int = 64
+    ) -> None:
+        self.name, self.compute, self.batch = name, compute, batch
+        self.sample = sample[:2].to(compute.device)
+        self.classifier = frozen(classifier, compute)
+        self.defence_name, self.defence = NONE, Defence()
+        self._copies: dict[bool, nn.Module] = {}
+        with torch.no_grad():
+            self.classes: int = self.classifier(self.sample).shape[1]
+        self.is_random = is_random(self.classifier, self.sample)
+
+    def behind(self, defence: Defence, name: str) -> "Target":
+        """The same classifier behind a defence."""
+        defended = copy.copy(self)
+        for cached in ("_fast_defence", "_passes_gradient"):
+            vars(defended).pop(cached, None)
+        defended.defence_name, defended.defence = name, frozen(defence, self.compute)
+        defended.is_random = self.is_random or defence.is_random
+        return defended
+
+    @property
+    def is_defended(self) -> bool:
+        return self.defence_name != NONE
+
+    def draws(self, wanted: int) -> int:
+        """Without noise, one draw tells all."""
+        return wanted if self.is_random else 1
+
+    def logits(self, tiles: Tensor, draws: int, generators: TileGenerators, precise: bool = False) -> Tensor:
+        """(draws, tiles, classes) in one differentiable pass through fast copies. No score comes from these.
+
+        `precise` rules out bfloat16, for a search that compares nearly equal losses.
+        """
+        draws, rough = self.draws(draws), self.compute.bfloat16 and not precise
+        with replace(self.compute, bfloat16=rough).autocast():
+            shown = (self._fast_defence if rough else self.defence).draws(tiles, draws, generators)
+        if self.is_defended and tiles.requires_grad and not self._passes_gradient:
+            shown = straight_through(tiles.repeat(draws, 1, 1, 1), shown)
+        return self._fast_classifier(rough)(shown).unflatten(0, (draws, -1))
+
+    @torch.no_grad()
+    def shown(self, tiles: Tensor, generators: TileGenerators) -> Tensor:
+        """One draw of what the classifier sees: a defence's output is stored in 8 bits."""
+        if not self.is_defended:
+            return tiles
+        return (self.defence(tiles, generators).clamp(0, 1) * 255).round() / 255
+
+    @torch.no_grad()
+    def exact_logits(self, tiles: Tensor, draws: int, generators: TileGenerators) -> Tensor:
+        """(draws, tiles, classes) from the stored models in float32, which alone decide what is fooled."""
+        return torch.stack([self.classifier(self.shown(tiles, generators)) for _ in range(self.draws(draws))])
+
+    def _fast_classifier(self, rough: bool) -> nn.Module:
+        if rough not in self._copies:
+            with globals_restored():  # whichever chunk comes first must draw what it would otherwise
+                compute = replace(self.compute, bfloat16=rough)
+                self._copies[rough] = FastClassifier(self.classifier, self.sample.shape[-2:], compute)
+        return self._copies[rough]
+
+    @cached_property
+    def _fast_defence(self) -> Defence:
+        return lowered(self.defence, self.compute)
+
+    @cached_property
+    def _passes_gradient(self) -> bool:
+        with torch.enable_grad(), globals_restored():
+            probe = self.sample.clone().requires_grad_()
+            output = self.defence(probe, TileGenerators.of(probe))
+            return output.requires_grad and not is_dead(torch.autograd.grad(output.square().sum(), probe)[0]).all()
+
+
+@torch.no_grad()
+def is_random(module: nn.Module, tiles: Tensor) -> bool:
+    """Whether passes differ. One that draws from a global generator gets many, as its noise may be rare."""
+
+    def next_draws() -> tuple[float, ...]:
+        return random.random(), np.random.random(), torch.rand(1).item(), torch.rand(1, device=tiles.device).item()
+
+    with globals_restored():
+        seed_globals(0)
+        untouched = next_draws()
+        seed_globals(0)
+        first = module(tiles)
+        passes = 1 if next_draws() == untouched else RARE_NOISE_PASSES
+        return not all(torch.allclose(module(tiles), first, 1e-5, 1e-6, equal_nan=True) for _ in range(passes))
+
+
+def is_dead(gradient: Tensor) -> Tensor:
+    """Tiles on which a gradient gives an attack nothing to follow."""
+    flat = gradient.flatten(1)
+    return ~flat.isfinite().all(1) | (flat == 0).all(1)
