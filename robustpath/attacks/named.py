@@ -11,7 +11,7 @@ from robustpath.errors import UserError
 
 
 def attack_named(method: str, options: dict[str, Any] | None = None, **settings: Any) -> Attack[Any]:
-    """One of ours, in any case of letters, or else one of torchattacks. A setting that is empty or false is left out."""
+    """One of ours, or else one of torchattacks. A setting that is empty or false is left out."""
     settings, options = {key: value for key, value in settings.items() if value}, options or {}
     name = next((name for name in ATTACKS if name.lower() == method.lower()), None)
     kind = resolve_name(ATTACKS[name]) if name else LibraryAttack

@@ -1,6 +1,6 @@
 """Entries under `attacks` and `adaptive`."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
@@ -16,45 +16,54 @@ from robustpath.config.base import (
     Section,
     TileCount,
 )
+from robustpath.config.budgets import attacked_budget
 
 # An `adaptive` entry's name in the tables: through the defence, and on the bare classifier.
 ADAPTIVE_PREFIX, BARE_PREFIX = "adaptive-", "bare-"
+TRIAGE_METHODS = ("triage", "smallestflip")
+
+Budget = tuple[str, float, bool]  # norm, eps, rounded
 
 
 class Budgeted(Section):
     """What every attack has."""
 
+    method: str
     norm: Norm = "linf"
     """`linf` or `l2`."""
+    rounded: bool = True
+    """Whether attacked tiles are 8-bit. `false` allows budgets under one grey level, and labels them as unrounded."""
     eps: Budgets = (4 / 255,)
-    """The budget on pixels in [0, 1], such as `4/255`. A list runs the attack at each budget."""
+    """The budget on pixels in [0, 1], such as `4/255`, or a list. A rounded L-inf one takes the nearest grey level."""
     tiles: TileCount = 128
-    """How many tiles to attack, or `all`. Subsets are seeded, keep the classes' proportions, and nest."""
+    """How many tiles to attack, or `all`, the default of `Triage`. Subsets keep the classes' proportions, and nest."""
+    effort: PositiveNumber | None = None
+    """`Triage` and `SmallestFlip`: 2 spends about twice the time on a tile that resists. Empty means 1."""
+
+    @property
+    def budgets(self) -> list[Budget]:
+        return [(self.norm, eps, self.rounded) for eps in self.eps]
+
+    @property
+    def is_triage_of_all_tiles(self) -> bool:
+        return self.method.lower() in TRIAGE_METHODS and self.tiles is None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _triage_takes_all_tiles(cls, raw: Any) -> Any:
+        is_triage = isinstance(raw, dict) and str(raw.get("method")).lower() in TRIAGE_METHODS
+        return {"tiles": "all", **raw} if is_triage else raw
 
     @field_validator("eps")
     @classmethod
-    def _whole_levels(cls, budgets: tuple[float, ...], info: ValidationInfo) -> tuple[float, ...]:
-        """0.0156 is meant as 4/255. Taken at its word, it would allow an 8-bit tile only 3 grey levels."""
-        if info.data.get("norm") != "linf":
-            return budgets
-        nearest = [max(round(eps * 255), 1) / 255 for eps in budgets]
-        return tuple(whole if abs(eps - whole) < 1e-4 else eps for eps, whole in zip(budgets, nearest, strict=True))
-
-    @model_validator(mode="after")
-    def _budgets_make_sense(self) -> Self:
-        for eps in self.eps:
-            if self.norm == "linf" and eps >= 1:
-                raise KeyedError("eps", f"pixels run from 0 to 1, so write {eps:g}/255 for {eps:g} grey levels")
-            if 0 < eps * 255 < 1 - 1e-6:
-                raise KeyedError("eps", f"{eps:g} cannot change an 8-bit tile; write 1/255 or more")
-        if len(set(self.eps)) < len(self.eps):
-            raise KeyedError("eps", "a budget is listed twice; remove one")
-        return self
+    def _as_attacked(cls, budgets: tuple[float, ...], info: ValidationInfo) -> tuple[float, ...]:
+        norm, rounded = info.data.get("norm", "linf"), info.data.get("rounded", True)
+        return tuple(dict.fromkeys(attacked_budget(norm, eps, rounded) for eps in budgets))
 
 
-class Attack(Budgeted):
+class AttackEntry(Budgeted):
     method: str = "PGD"
-    """`PGD`, `AutoAttack` (the standard ensemble), or the name of any other torchattacks class."""
+    """`Triage`, `SmallestFlip`, `PGD`, `AutoAttack` (the standard ensemble), or the name of a torchattacks class."""
     steps: PositiveCount | None = None
     """Iterations. Empty means 100 for `PGD`, and the library's default for the others."""
     step: PositiveNumber | None = None
@@ -62,18 +71,18 @@ class Attack(Budgeted):
     targeted: bool = False
     """Aim at a seeded random wrong class."""
     options: Options = {}
-    """Further arguments of the torchattacks class."""
+    """Further arguments of the attack's class."""
     classifiers: Names | None = None
     """Attack only these. Empty means every classifier but a `histogram`."""
 
     @property
-    def is_autoattack(self) -> bool:
-        return self.method.lower() == "autoattack"
+    def settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"method", "steps", "step", "targeted", "effort", "options"})
 
     @model_validator(mode="after")
     def _keys_fit_method(self) -> Self:
         for key in ("steps", "step", "targeted", "options"):
-            if self.is_autoattack and getattr(self, key):
+            if self.method.lower() == "autoattack" and getattr(self, key):
                 raise KeyedError(key, "the standard AutoAttack has no such setting; remove it")
         if self.norm == "linf" and self.step and self.step >= 1:
             raise KeyedError("step", f"pixels run from 0 to 1, so write {self.step:g}/255")
@@ -83,14 +92,20 @@ class Attack(Budgeted):
         return self
 
 
-class Adaptive(Budgeted):
+class AdaptiveEntry(Budgeted):
+    method: str = "Adaptive"
+    """`Adaptive`, which gives every tile all its steps, or `Triage` or `SmallestFlip`."""
     classifier: str
     """The classifier to attack."""
     defence: str
     """The defence to attack through: an entry under `purifiers`, `defences` or `hardened`, or `none`."""
-    steps: PositiveCount = 40
-    """Gradient steps, half on the cross-entropy and half on the margin."""
-    draws: PositiveCount = 8
-    """Noise draws averaged in each step. A defence without noise takes one."""
+    steps: PositiveCount | None = None
+    """`Adaptive`: gradient steps, half on the cross-entropy and half on the margin. Empty means 40."""
+    draws: PositiveCount | None = None
+    """`Adaptive`: noise draws averaged in each step. Empty means 8; a defence without noise takes one."""
     check_tiles: Count = 16
-    """Tiles for the sanity checks that attack again; with 0 the report lists those checks as not run."""
+    """Tiles for the sanity checks that attack again; with too few, the report lists those checks as not run."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"method", "steps", "draws", "effort"})

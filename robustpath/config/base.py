@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Collection
 from fractions import Fraction
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +13,8 @@ from pydantic import (
     ConfigDict,
     Field,
 )
+
+from robustpath.config.tables import PERTURBATIONS
 
 NONE = "none"  # stands for "no defence" and "no attack" in parameters and tables
 MAX_TILE_SIZE = 1024
@@ -64,6 +67,17 @@ def _all_as_none(value: Any) -> Any:
     return None if value == "all" else value
 
 
+def one_of(names: Collection[str]) -> AfterValidator:
+    """For a key whose values are the names in a table."""
+
+    def check(value: str) -> str:
+        if value not in names:
+            raise ValueError(f"write {', '.join(map(repr, names))}, not {value!r}")
+        return value
+
+    return AfterValidator(check)
+
+
 Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(_number)]
 Number = Annotated[float, Field(ge=0), BeforeValidator(_number)]
@@ -78,7 +92,7 @@ UserPath = Annotated[str, AfterValidator(os.path.expanduser)]
 Name = Annotated[str, AfterValidator(_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Options = dict[str, bool | int | float | str | list[int] | list[float] | None]
-Norm = Annotated[Literal["linf", "l2"], BeforeValidator(lambda value: str(value).lower())]
+Norm = Annotated[str, one_of(PERTURBATIONS), BeforeValidator(lambda value: str(value).lower())]
 
 
 class KeyedError(ValueError):

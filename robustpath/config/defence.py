@@ -1,6 +1,6 @@
 """Entries under `defences` and `hardened`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -13,22 +13,16 @@ from robustpath.config.base import (
     Section,
     Timestep,
     UserPath,
+    one_of,
 )
 from robustpath.config.purifier import Optimisation
+from robustpath.config.tables import DEFENCES
 
-KEYS_BY_KIND = {
-    "jpeg": {"quality"},
-    "blur": {"radius"},
-    "noise": {"sigma"},
-    "autoencoder": set(),
-    "teacher": {"timestep"},
-    "diffpure": {"timestep", "steps"},
-    "saved": {"path"},
-}
+KEYS_BY_KIND = {kind: keys for kind, (_, keys) in DEFENCES.items()} | {"saved": {"path"}}
 
 
 class DefenceEntry(Section):
-    kind: Literal["jpeg", "blur", "noise", "autoencoder", "teacher", "diffpure", "saved"]
+    kind: Annotated[str, one_of(KEYS_BY_KIND)]
     """`jpeg`, `blur`, `noise`, the `autoencoder`'s round trip, the `teacher`'s one step, `diffpure`, or `saved`."""
     quality: Annotated[PositiveCount, Field(le=100)] = 50
     """`jpeg`: quality, 1 to 100."""
@@ -45,7 +39,7 @@ class DefenceEntry(Section):
 
     @property
     def needs_teacher(self) -> bool:
-        return self.kind in ("autoencoder", "teacher", "diffpure")
+        return self.kind in DEFENCES and ".diffusion." in DEFENCES[self.kind][0]
 
     @model_validator(mode="after")
     def _keys_fit_kind(self) -> Self:

@@ -4,14 +4,14 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX, Adaptive, Attack
+from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX, AdaptiveEntry, AttackEntry, Budget
 from robustpath.config.base import NONE, Count, KeyedError, Name, Section
 from robustpath.config.classifier import Classifier
 from robustpath.config.data import Data
 from robustpath.config.defence import DefenceEntry, Hardened
 from robustpath.config.overlay import merged
 from robustpath.config.purifier import Autoencoder, Backbone, Distill, Purifier, Teacher
-from robustpath.config.run import Evaluation, Report, Runtime
+from robustpath.config.run import EvaluationSettings, Report, Runtime
 
 
 class Params(Section):
@@ -26,9 +26,9 @@ class Params(Section):
     purifiers: dict[Name, Purifier]
     defences: dict[Name, DefenceEntry]
     hardened: dict[Name, Hardened]
-    attacks: dict[Name, Attack]
-    adaptive: dict[Name, Adaptive]
-    evaluation: Evaluation
+    attacks: dict[Name, AttackEntry]
+    adaptive: dict[Name, AdaptiveEntry]
+    evaluation: EvaluationSettings
     report: Report = Report()
     runtime: Runtime = Runtime()
 
@@ -47,6 +47,17 @@ class Params(Section):
 
     def attacks_on(self, classifier: str) -> list[str]:
         return [name for name, entry in self.attacks.items() if classifier in (entry.classifiers or self.attackable)]
+
+    def triage_budgets(self, classifier: str) -> list[Budget]:
+        """Those at which the bare classifier gets a headline, unless an entry runs Triage there on all tiles."""
+        listed = (self.attacks[name] for name in self.attacks_on(classifier))
+        entries = [
+            *(entry for entry in listed if not entry.targeted),
+            *(pair for pair in self.adaptive.values() if (pair.classifier, pair.defence) == (classifier, NONE)),
+        ]
+        wanted = {budget for entry in entries for budget in entry.budgets if budget[1]}
+        covered = {budget for entry in entries if entry.is_triage_of_all_tiles for budget in entry.budgets}
+        return sorted(wanted - covered) if self.evaluation.triage else []
 
     def is_joint(self, defence: str) -> bool:
         return defence in self.hardened and self.hardened[defence].joint

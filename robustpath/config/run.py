@@ -1,11 +1,17 @@
 """The `evaluation`, `report` and `runtime` sections."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from robustpath.config.base import Count, Number, PositiveCount, Section, TileCount
 
 
-class Evaluation(Section):
+def _switch_as_number(value: Any) -> Any:
+    return int(value) if isinstance(value, bool) else value
+
+
+class EvaluationSettings(Section):
     split: Literal["test", "val"] = "test"
     """The split to attack and score. Choose settings on `val`."""
     tiles: TileCount = None
@@ -13,7 +19,9 @@ class Evaluation(Section):
     draws: PositiveCount = 5
     """Fresh noise draws on which a random defence is scored."""
     chunk: PositiveCount = 64
-    """Tiles handled at a time. Each chunk has its own seed, and is the unit that resumes."""
+    """Tiles handled at a time. Changing it makes no stage stale."""
+    triage: Annotated[Number, BeforeValidator(_switch_as_number)] = 1
+    """The effort of the Triage attack that every headline includes, on all scored tiles. `false` turns it off."""
 
 
 class Report(Section):
