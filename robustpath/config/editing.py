@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 
-from robustpath.config.loading import parse_params
+from robustpath.config.loading import MAX_DEPTH, parse_params, read_yaml
 from robustpath.errors import UserError
 
 _PATH_KEYS = {"root", "checkpoint", "huggingface", "factory", "path", "model", "vae", "controlnet"}
+_TEXT_KEYS = _PATH_KEYS | {"path_pattern", "group_pattern"}
 
 
 def customised(text: str, assignments: Iterable[str], *, absolute_paths: bool = False) -> str:
@@ -27,7 +28,7 @@ def customised(text: str, assignments: Iterable[str], *, absolute_paths: bool = 
         stream = io.StringIO()
         yaml.dump(document, stream)
         text = stream.getvalue()
-    parse_params(YAML(typ="safe").load(text))
+    parse_params(read_yaml(text, "params.yaml"))
     return text
 
 
@@ -36,6 +37,8 @@ def _assign(document: Any, assignment: str, absolute_paths: bool) -> None:
     if not equals and not key.startswith("~"):
         raise UserError(f"--set {assignment}: write KEY=VALUE, such as data.size=64, or ~KEY to remove one")
     *parents, leaf = key.removeprefix("~").split(".")
+    if len(parents) >= MAX_DEPTH:
+        raise UserError(f"--set {key[:60]}...: the nesting is deeper than the limit of {MAX_DEPTH} levels")
     section = document
     for parent in parents:
         if section.get(parent) is None:
@@ -47,10 +50,7 @@ def _assign(document: Any, assignment: str, absolute_paths: bool) -> None:
         if section.pop(leaf, None) is None:
             raise UserError(f"--set {key}: there is no such key to remove")
         return
-    try:
-        value = text if leaf in _PATH_KEYS | {"group_pattern"} and text != "null" else YAML(typ="safe").load(text)
-    except YAMLError:
-        raise UserError(f"--set {key}: {text!r} is not valid YAML; put quotes around text") from None
+    value = text if leaf in _TEXT_KEYS and text != "null" else read_yaml(text, f"--set {key}")
     section[leaf] = _with_paths(leaf, value, absolute_paths)
 
 

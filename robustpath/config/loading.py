@@ -1,33 +1,104 @@
 """Reading `params.yaml`, and turning a mistake in it into one line."""
 
 import difflib
+import math
 from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, YAMLError, events
 
 from robustpath.config.base import KeyedError
 from robustpath.config.params import Params
 from robustpath.errors import UserError
 
+MAX_KILOBYTES, MAX_DEPTH = 100, 20
+_YAML_HINT = "check the indentation, and put quotes around text"
+
 
 def load_params(path: Path) -> Params:
+    with path.open("rb") as file:
+        content = file.read(MAX_KILOBYTES * 1000 + 1)
+    _check_size(len(content), path.name)
     try:
-        raw = YAML(typ="safe").load(path)
-    except YAMLError as error:
-        raise UserError(f"{path.name} is not valid YAML: {' '.join(str(error).split())}") from None
-    return parse_params(raw)
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:  # DVC reads the file too, and takes nothing else
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path.name}, line {line}: the text is not UTF-8; save the file as UTF-8") from None
+    return parse_params(read_yaml(text, path.name))
+
+
+def read_yaml(text: str, name: str) -> Any:
+    """The values in `text`, if it keeps to the limits. `name` starts the message of a refusal."""
+    _check_size(len(text), name)
+    try:
+        _check_expansion(text, name)
+        return YAML(typ="safe").load(text)
+    except UserError:
+        raise
+    except (YAMLError, ValueError, TypeError, KeyError) as error:  # the others come from values such as 2024-13-45
+        raise UserError(f"{name} is not valid YAML: {_yaml_problem(error)}; {_YAML_HINT}") from None
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_KILOBYTES * 1000:
+        raise UserError(f"{name} is larger than the limit of {MAX_KILOBYTES} kB; keep only settings in it")
+
+
+def _check_expansion(text: str, name: str) -> None:
+    """Measures the document as if each alias were written out, without building it."""
+    anchored: dict[str | None, tuple[float, float]] = {}
+    unfinished: list[tuple[str | None, float]] = []  # each open collection's anchor, and the size before it
+    deepest: list[float] = [0]  # the levels below each open collection
+    total = 0.0
+    for event in YAML(typ="safe").parse(text):
+        levels = 0.0
+        if isinstance(event, events.CollectionStartEvent):
+            anchored[event.anchor] = (0, math.inf)  # an alias inside its own anchor never ends
+            unfinished.append((event.anchor, total))
+            deepest.append(0)
+            total += 1
+        elif isinstance(event, events.CollectionEndEvent):
+            (anchor, before), levels = unfinished.pop(), deepest.pop() + 1
+            anchored[anchor] = (total - before, levels)
+        elif isinstance(event, events.ScalarEvent):
+            anchored[event.anchor] = (len(event.value) or 1, 0)
+            total += len(event.value) or 1
+        elif isinstance(event, events.AliasEvent):
+            size, levels = anchored.get(event.anchor, (0, 0))
+            total += size
+        deepest[-1] = max(deepest[-1], levels)
+        where = f"{name}, line {event.start_mark.line + 1}"
+        if len(unfinished) + levels > MAX_DEPTH:
+            raise UserError(f"{where}: the nesting is deeper than the limit of {MAX_DEPTH} levels; flatten it")
+        if total > MAX_KILOBYTES * 1000:
+            raise UserError(f"{where}: aliases expand past the limit of {MAX_KILOBYTES} kB; use fewer of them")
+
+
+def _yaml_problem(error: Exception) -> str:
+    if mark := getattr(error, "problem_mark", None):
+        parts = (getattr(error, "context", None), getattr(error, "problem", None))
+        return f"line {mark.line + 1}: {_shortened(', '.join(filter(None, parts)))}"
+    return _shortened(str(error))
+
+
+def _shortened(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= 160 else f"{line[:160]}..."
 
 
 def parse_params(raw: Any) -> Params:
     try:
         return Params.model_validate(raw)
     except ValidationError as error:
-        # A misspelt key is also a missing one; the misspelling is the cause.
-        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-        raise UserError(f"params.yaml: {_describe(first)}") from None
+        raise UserError(f"params.yaml: {describe_mistake(error)}") from None
+
+
+def describe_mistake(error: ValidationError) -> str:
+    """One line, `key: fix`, for the first cause of `error`."""
+    # A misspelt key is also a missing one; the misspelling is the cause.
+    return _describe(min(error.errors(), key=lambda details: details["type"] != "extra_forbidden"))
 
 
 def section_in(annotation: Any) -> type[BaseModel] | None:
@@ -53,9 +124,9 @@ def _describe(details: ErrorDetails) -> str:
     elif details["type"] == "missing":
         fix = "missing; add it" + (" (an empty section is written {})" if len(path) == 1 and path != ["seed"] else "")
     elif details["type"] in ("model_type", "dict_type"):
-        fix = f"write `key: value` lines under it, or {{}} for none, not {details['input']!r}"
+        fix = f"write `key: value` lines under it, or {{}} for none, not {_shortened(repr(details['input']))}"
     else:
-        fix = f"{details['msg'].replace('Input should be', 'write')}, not {details['input']!r}"
+        fix = f"{details['msg'].replace('Input should be', 'write')}, not {_shortened(repr(details['input']))}"
     return f"{'.'.join(path) or 'the file'}: {fix}"
 
 
