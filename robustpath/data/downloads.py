@@ -4,12 +4,15 @@ import os
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
 from robustpath.errors import UserError
+
+_BUSY = (HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600))
+_RETRIES, _BACKOFF_SECONDS, _TIMEOUT_SECONDS = 5, 2.0, 60
 
 
 @dataclass(frozen=True)
@@ -52,18 +55,31 @@ class _WebPageError(Exception):
 
 
 def _resume(part: Path, url: str, destination: str, _: object) -> None:
-    """A downloader for pooch. Its own starts from zero each time; `part` outlives a failure."""
-    import pooch
+    """A downloader for pooch. Its own starts from zero each time and never retries; `part` outlives a failure."""
+    import requests
+    from requests.adapters import HTTPAdapter, Retry
+    from tqdm import tqdm
 
-    with part.open("ab") as file:
-
-        def check(response: Any, **_: Any) -> None:
-            if response.status_code == HTTPStatus.OK and "text/html" in response.headers.get("Content-Type", ""):
-                raise _WebPageError
-            if response.status_code in (HTTPStatus.OK, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
-                file.truncate(0)  # the server does not continue from here
-
-        headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={file.tell()}-"} if file.tell() else {})}
-        get = pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, headers=headers, hooks={"response": check})
-        get(url, file, None)
+    retry = Retry(
+        _RETRIES, connect=0, read=0, backoff_factor=_BACKOFF_SECONDS, status_forcelist=_BUSY, raise_on_status=False
+    )
+    with part.open("ab") as file, requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+        # Zenodo has refused the default User-Agent.
+        headers = {"User-Agent": f"robustpath/{version('robustpath')}", "Accept-Encoding": "identity"}
+        if file.tell():
+            headers["Range"] = f"bytes={file.tell()}-"
+        response = session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
+        if response.status_code == HTTPStatus.OK and "text/html" in response.headers.get("Content-Type", ""):
+            raise _WebPageError
+        if response.status_code in (HTTPStatus.OK, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
+            file.seek(file.truncate(0))  # the server does not continue from here
+        response.raise_for_status()
+        start, length = file.tell(), int(response.headers.get("Content-Length", 0))
+        with tqdm(desc=part.stem, initial=start, total=length and start + length, unit="B", unit_scale=True) as bar:
+            for chunk in response.iter_content(2**16):
+                bar.update(file.write(chunk))
+        if response.raw.tell() < length:  # urllib3 1.x, which torchattacks brings, does not check
+            raise requests.ConnectionError
     part.replace(destination)

@@ -48,6 +48,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, asked = self.server, self.headers["Range"]
         server.ranges_asked.append(asked)
+        server.agents.add(self.headers["User-Agent"])
+        if server.errors:
+            return self.send_error(server.errors.pop(0))
         if self.path not in server.files:
             return self.send_error(404)
         start = int(asked.removeprefix("bytes=").rstrip("-")) if asked and server.resumes else 0
@@ -68,7 +71,7 @@ class Publisher(HTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address = f"http://127.0.0.1:{self.server_port}"
-        self.files, self.ranges_asked = {}, []
+        self.files, self.ranges_asked, self.errors, self.agents = {}, [], [], set()
         self.resumes, self.cut_after, self.content_type = True, None, "application/octet-stream"
 
     def publish(self, name, content):

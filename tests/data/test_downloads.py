@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from robustpath.data import downloads
 from robustpath.data.downloads import download
 from robustpath.errors import UserError
 
@@ -55,6 +56,21 @@ def test_a_web_page_is_refused_even_with_no_checksum(server, cache):
     with pytest.raises(UserError, match="web page"):
         download(replace(server.publish("set.zip", b"<html>Sign in</html>"), md5=None))
     assert not (cache / "set.zip").exists()
+
+
+def test_a_busy_server_is_asked_again_under_our_own_name(server, monkeypatch):
+    monkeypatch.setattr(downloads, "_BACKOFF_SECONDS", 0)
+    server.errors = [429, 500, 503]
+    assert download(server.publish("set.zip", CONTENT)).read_bytes() == CONTENT
+    assert [agent.split("/")[0] for agent in server.agents] == ["robustpath"]
+
+
+def test_a_server_that_stays_busy_is_given_up_on(server, monkeypatch):
+    monkeypatch.setattr(downloads, "_BACKOFF_SECONDS", 0)
+    server.errors = [502] * 20
+    with pytest.raises(UserError, match="HTTP 502"):
+        download(server.publish("set.zip", CONTENT))
+    assert len(server.ranges_asked) == 6
 
 
 def test_an_http_error_is_named(server):
