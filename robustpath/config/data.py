@@ -1,24 +1,32 @@
 """The `data` section."""
 
 import re
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import model_validator
 
 from robustpath.config.base import Count, KeyedError, PositiveCount, Section, Share, TileSize, UserPath
+from robustpath.config.tables import SOURCES
+
+if TYPE_CHECKING:
+    Source = str
+else:
+    Source = Literal[*SOURCES]
 
 PATHMNIST_SIZES = (28, 64, 128, 224)
 
 
 class Data(Section):
-    source: Literal["phantom", "pathmnist", "kather2016", "pcam", "breakhis", "folder", "manifest"] = "phantom"
+    source: Source = "phantom"
     """Where the tiles come from. `phantom` is synthetic."""
     root: UserPath | None = None
     """Your folder or manifest, or a copy of a public data set on disk. Empty means download."""
     size: TileSize = 32
     """Side of the stored tiles in pixels, 16 to 1024. PathMNIST comes in 28, 64, 128 and 224."""
+    path_pattern: str | None = None
+    """`manifest`: where the file of an id lies, such as `train/{}.tif`. Empty means that the manifest lists paths."""
     group_pattern: str | None = None
-    """`folder`: a regular expression whose first group reads the patient or slide from a file name."""
+    """`folder`, `manifest`: a regular expression whose first group reads the patient or slide from a file name."""
     val_share: Share = 0.15
     """Share of the tiles for validation, where robustpath makes the split."""
     test_share: Share = 0.15
@@ -46,9 +54,18 @@ class Data(Section):
             raise KeyedError("size", f"PathMNIST has no {self.size} px tiles; choose from {PATHMNIST_SIZES}")
         if not (self.val_share > 0 and self.test_share > 0 and self.val_share + self.test_share < 1):
             raise KeyedError("test_share", "val_share and test_share must be above 0 and add up to less than 1")
+        return self
+
+    @model_validator(mode="after")
+    def _has_usable_patterns(self) -> Self:
+        if self.path_pattern is not None:
+            if self.source != "manifest":
+                raise KeyedError("path_pattern", "it applies to a manifest only; remove it")
+            if "{}" not in self.path_pattern:
+                raise KeyedError("path_pattern", "write {} where the id goes, as in train/{}.tif")
         if self.group_pattern is not None:
-            if self.source != "folder":
-                raise KeyedError("group_pattern", "it applies to data.source: folder only; remove it")
+            if self.source not in ("folder", "manifest"):
+                raise KeyedError("group_pattern", "it applies to a folder or a manifest only; remove it")
             try:
                 groups = re.compile(self.group_pattern).groups
             except re.error as error:

@@ -1,10 +1,14 @@
-"""From any source to the tile store."""
+"""From any source to the tile store.
+
+A source is a module in `SOURCES` with `load`, and `files_read` if it has a root.
+"""
 
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from robustpath.config.data import Data
+from robustpath.config.tables import SOURCES
 from robustpath.errors import UserError
 
 
@@ -23,4 +27,4 @@ def files_read(config: Data) -> list[Path]:
 def _source(config: Data) -> ModuleType:
     if config.root and not Path(config.root).exists():
         raise UserError(f"data.root: {Path(config.root).absolute()} does not exist; correct the path")
-    return import_module(f"robustpath.data.sources.{config.source}")
+    return import_module(SOURCES[config.source])

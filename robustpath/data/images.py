@@ -3,12 +3,14 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
+from robustpath.data import tiff
 from robustpath.errors import UserError
 
 MAX_IMAGE_SIDE = 8192  # limits apply to the area, so a longer and narrower image passes
@@ -17,9 +19,13 @@ MAX_SOURCE_SIDE = 4096
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".jp2", ".ppm", ".pgm"}
 _SLIDE_SUFFIXES = {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".vsi", ".bif", ".czi", ".isyntax", ".qptiff"}
 _UNREADABLE_SUFFIXES = {".avif", ".dcm", ".heic", ".heif", ".jxl", ".lif", ".nd2", ".psd"}
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
-_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
+_ONE_CHANNEL = {("1",), ("L",), ("P",), ("I",), ("F",), ("L", "A"), ("P", "A")}
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", *tiff.SIGNATURES)
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
+
+# A scanner's colour profile can pass 10 MB. Pillow refuses a PNG with one over 1 MB, and has only this switch.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, 64 * 2**20)
 
 
 def is_system_name(name: str) -> bool:
@@ -100,27 +106,50 @@ def read_rgb(path: Path, max_side: int = MAX_IMAGE_SIDE) -> np.ndarray:
 
 
 def decode_rgb(file: IO[bytes], name: str, max_side: int = MAX_IMAGE_SIDE) -> np.ndarray:
+    with _opened_image(file, name, max_side) as image:
+        if isinstance(image, tiff.Tiff):
+            return _as_rgb(image.as_image(), name)
+        _refuse_stack(image, name)
+        return _as_rgb(image, name)
+
+
+def has_one_channel(path: Path) -> bool:
+    """Whether an image is grey or has a palette, from its header."""
+    with _open(path) as file, _opened_image(file, str(path), MAX_SOURCE_SIDE) as image:
+        return image.planes == 1 if isinstance(image, tiff.Tiff) else image.getbands() in _ONE_CHANNEL
+
+
+def read_samples(path: Path) -> np.ndarray:
+    """The numbers in the file, of any type and with no palette applied: (height, width, channels)."""
+    with _open(path) as file, _opened_image(file, str(path), MAX_SOURCE_SIDE) as image:
+        return image.samples() if isinstance(image, tiff.Tiff) else np.atleast_3d(np.asarray(image))
+
+
+@contextmanager
+def _opened_image(file: IO[bytes], name: str, max_side: int) -> Iterator[Image.Image | tiff.Tiff]:
+    """Reads the header and checks the size. Whatever a decoder raises inside becomes one line."""
     too_large = f"{name} is larger than the limit of {max_side} x {max_side} pixels; cut it into tiles first"
     try:
+        is_tiff = file.read(4) in tiff.SIGNATURES
+        file.seek(0)
         with (
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(file, formats=_FORMATS) as image,
+            tiff.opened(file, name) if is_tiff else Image.open(file, formats=_FORMATS) as image,
         ):
             if image.width * image.height > max_side**2:
                 raise UserError(too_large)
-            _refuse_stack(image, name)
-            return _as_rgb(image, name)
-    except UserError:
+            yield image
+    except (UserError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise UserError(too_large) from None
-    except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:  # Pillow raises each on damaged files
+    except Exception as error:  # the decoders raise a dozen types on damaged files
         cause = "not a PNG, JPEG or TIFF that can be decoded" if type(error) is Image.UnidentifiedImageError else error
         raise UserError(f"{name} is a broken image ({cause}); replace or remove it") from None
 
 
 def _refuse_stack(image: Image.Image, name: str) -> None:
-    """A smaller second page is a thumbnail. One of the same size is data that would be lost."""
+    """A smaller second frame is a thumbnail. One of the same size is data that would be lost."""
     if getattr(image, "is_animated", False):
         size = image.size
         image.seek(1)
@@ -131,7 +160,7 @@ def _refuse_stack(image: Image.Image, name: str) -> None:
 
 def _as_rgb(image: Image.Image, name: str) -> np.ndarray:
     if image.mode in ("I", "F"):
-        raise UserError(f"{name} has 32-bit or signed pixels, whose white level is unknown; save it with 8 or 16 bits")
+        raise UserError(f"{name} {tiff.NO_WHITE_LEVEL}")
     sixteen_bit = ";16" in str(getattr(image, "tile", ""))  # for colour, only the decoder's raw mode tells
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I;16"):  # Pillow's own conversion would clip; it keeps the high byte of colour images
@@ -140,7 +169,7 @@ def _as_rgb(image: Image.Image, name: str) -> np.ndarray:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
     if sixteen_bit and pixels.max() < 16:
-        raise UserError(f"{name} has 16 bits but uses at most 12, so it reads as black; save it with 8 bits")
+        raise UserError(f"{name} {tiff.TOO_DARK}")
     return pixels
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from robustpath.data.collection import Collection, Credit, Entry
 from robustpath.data.images import MAX_SOURCE_SIDE, read_rgb
@@ -29,6 +30,15 @@ def check_count(root: Path, count: int) -> None:
         raise UserError(f"{root} has more than the limit of {MAX_TILES:,} tiles; list a sample of them in a manifest")
 
 
+def group_in_name(path: Path, group_pattern: str | None) -> str:
+    if not group_pattern:
+        return ""
+    match = re.search(plain(group_pattern), plain(path.name))
+    if not (match and match[1]):
+        raise UserError(f"data.group_pattern finds no group in the name of {path}; correct either")
+    return match[1]
+
+
 @dataclass(frozen=True)
 class OwnTiles:
     root: Path
@@ -39,9 +49,8 @@ class OwnTiles:
         entries = list(self.files)
         self._check_spelling("class", (entry.label for entry in entries))
         self._check_spelling("group", (entry.group for entry in entries))
-        if len(self.classes) < 2:
-            found = f"only the class {self.classes[0]}" if self.classes else "no tiles"
-            raise UserError(f"{self.root} has {found}; a classifier needs tiles of two classes, so check data.root")
+        if not entries:
+            raise UserError(f"{self.root} has no tiles; check the path")
         if len(self.classes) > MAX_CLASSES:
             raise UserError(
                 f"{self.root} has {len(self.classes):,} classes ({few(self.classes)}), "
@@ -50,10 +59,15 @@ class OwnTiles:
         if leaks := straddling(entries, [entry.group for entry in entries], "split"):
             raise UserError(
                 f"{self.root}: {len(leaks):,} of the patients or slides lie in more than one split: {few(leaks)}; "
-                "move each to one split, or let robustpath make the split"
+                "move each to one split"
             )
-        if not any(entry.split in ("", "train") for entry in entries):
-            raise UserError(f"{self.root} has no train tiles; add some, or let robustpath make the split")
+
+    def checked_for_a_store(self) -> Self:
+        if len(self.classes) < 2:
+            raise UserError(f"{self.root} has only the class {self.classes[0]}; add a second, or correct data.root")
+        if all(entry.split == "val" for entry in self.files):
+            raise UserError(f"{self.root} has only val tiles; call them test, or add train tiles")
+        return self
 
     @property
     def classes(self) -> list[str]:

@@ -21,20 +21,24 @@ def settle_splits(
     collection: Collection, hashes: Sequence[bytes], config: Data, seed: int
 ) -> tuple[list[Entry], list[str]]:
     """The entries with their final splits, and what a reader of the results should know about them."""
-    entries, notes = collection.entries, []
+    entries, notes = collection.entries, check_copies_across_splits(collection, hashes, config)
+    given = {entry.split for entry in entries}
+    missing = [split for split in SPLITS if split not in given]
+    if missing and given & {"", "train"}:
+        entries, made_notes = _make_missing(entries, hashes, missing, config, seed)
+        notes += made_notes
+    return entries, [*notes, *label_notes(entries, hashes, collection.classes)]
+
+
+def check_copies_across_splits(collection: Collection, hashes: Sequence[bytes], config: Data) -> list[str]:
+    """Refuses a user's split that has a tile on two sides. A published one gets a note, which is returned."""
+    entries = collection.entries
     if found := straddling(entries, hashes, "split"):
         cause = f"{len(found):,} of the tiles occur in more than one split: {few(found)}"
         if collection.on_leak == "refuse":
-            raise UserError(f"{config.root}: {cause}; keep one copy of each, or let robustpath make the split")
-        notes.append(f"In the published split, {cause}.")
-    given = {entry.split for entry in entries}
-    missing = [split for split in SPLITS if split not in given]
-    if "train" in missing and len(missing) < len(SPLITS):
-        raise UserError(f"{config.root} has no train tiles; add some, or let robustpath make the split")
-    if missing:
-        entries, made_notes = _make_missing(entries, hashes, missing, config, seed)
-        notes += made_notes
-    return entries, [*notes, *_label_notes(entries, hashes), *_coverage_notes(entries, collection.classes)]
+            raise UserError(f"{config.root}: {cause}; keep one copy of each")
+        return [f"In the published split, {cause}."]
+    return []
 
 
 def inseparable_units(groups: Sequence[str], hashes: Sequence[bytes]) -> np.ndarray:
@@ -123,14 +127,16 @@ def _make_missing(
     return [entry._replace(split=chosen.get(row, entry.split)) for row, entry in enumerate(entries)], notes
 
 
-def _label_notes(entries: list[Entry], hashes: Sequence[bytes]) -> list[str]:
+def label_notes(entries: list[Entry], hashes: Sequence[bytes], classes: list[str]) -> list[str]:
+    """Names identical tiles with different labels, and the classes that a split lacks."""
     conflicts = straddling(entries, hashes, "label")
-    return [f"Identical tiles have different labels: {few(conflicts)}."] if conflicts else []
+    notes = [f"Identical tiles have different labels: {few(conflicts)}."] if conflicts else []
+    return notes + _coverage_notes(entries, classes)
 
 
 def _coverage_notes(entries: list[Entry], classes: list[str]) -> list[str]:
     present = defaultdict(set)
     for entry in entries:
         present[entry.split].add(entry.label)
-    lacking = {split: [name for name in classes if name not in present[split]] for split in SPLITS}
+    lacking = {split: [name for name in classes if name not in present[split]] for split in SPLITS if split in present}
     return [f"The {split} split has no tile of {', '.join(names)}." for split, names in lacking.items() if names]

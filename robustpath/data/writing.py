@@ -1,10 +1,6 @@
 """Writing the tile store, one tile in memory at a time."""
 
-import csv
 import errno
-import hashlib
-import io
-import json
 import shutil
 from collections import Counter
 from dataclasses import asdict
@@ -14,12 +10,11 @@ import numpy as np
 from tqdm import tqdm
 
 from robustpath.config.data import Data
-from robustpath.data.collection import Collection, Entry
+from robustpath.data.collection import Collection
+from robustpath.data.describing import describe, index_csv, pixel_hash
 from robustpath.data.images import to_tile
 from robustpath.data.splits import settle_splits
 from robustpath.data.store import ABOUT_FILE, FORMAT_VERSION, INDEX_FILE, TILES_FILE
-from robustpath.data.tileset import About
-from robustpath.errors import few
 from robustpath.runtime.files import replacing, write_description
 
 
@@ -32,16 +27,8 @@ def write_store(collection: Collection, config: Data, seed: int, out: Path) -> N
     ):
         hashes, shapes = _write_tiles(collection, config.size, tiles_path)
         entries, split_notes = settle_splits(collection, hashes, config, seed)
-        index = _as_csv(entries)
-        index_path.write_bytes(index)
-        about = About(
-            source=config.source,
-            size=config.size,
-            classes=collection.classes,
-            digest=hashlib.sha256(b"".join([*hashes, index, json.dumps(collection.classes).encode()])).hexdigest(),
-            notes=[*collection.notes, *_resize_notes(shapes, config.size), *split_notes],
-            **asdict(collection.credit),
-        )
+        index_path.write_bytes(index_csv(entries))
+        about = describe(collection, config, entries, hashes, shapes, split_notes)
         write_description(about_path, FORMAT_VERSION, asdict(about))
 
 
@@ -56,10 +43,10 @@ def _write_tiles(collection: Collection, size: int, path: Path) -> tuple[list[by
         np.lib.format.write_array_header_1_0(file, header)
         start = file.tell()
         for row, image in tqdm(collection.pixels, desc="fetch", total=count, unit="tile", mininterval=1):
-            pixels = to_tile(image, size).tobytes()
+            tile = to_tile(image, size)
             file.seek(start + row * tile_bytes)
-            file.write(pixels)
-            hashes[row] = hashlib.sha256(pixels).digest()
+            file.write(tile.tobytes())
+            hashes[row] = pixel_hash(tile)
             shapes[image.shape[:2]] += 1
     if not all(hashes):
         raise RuntimeError(f"the source gave no pixels for {collection.entries[hashes.index(b'')].id}")
@@ -70,17 +57,3 @@ def _check_room(folder: Path, needed_bytes: int) -> None:
     if needed_bytes > (free_bytes := shutil.disk_usage(folder).free):
         cause = f"the tiles need {needed_bytes / 1e9:,.2f} GB and the disk has {free_bytes / 1e9:,.2f} GB free"
         raise OSError(errno.ENOSPC, cause, str(folder))
-
-
-def _as_csv(entries: list[Entry]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([Entry._fields, *entries])
-    return text.getvalue().encode(errors="backslashreplace")
-
-
-def _resize_notes(shapes: Counter[tuple[int, ...]], size: int) -> list[str]:
-    resized = {shape: count for shape, count in sorted(shapes.items()) if shape != (size, size)}
-    if not resized:
-        return []
-    sizes = [f"{width} x {height}" for (height, width), _ in Counter(resized).most_common()]
-    return [f"{sum(resized.values()):,} of {shapes.total():,} images were resized to {size} px, from {few(sizes)}."]

@@ -49,6 +49,11 @@ def test_palette(tmp_path):
     np.testing.assert_array_equal(read_rgb(tmp_path / "a.png"), RGB)
 
 
+def test_a_scanners_colour_profile_is_passed_over(tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "a.png", icc_profile=bytes(14_000_000))
+    np.testing.assert_array_equal(read_rgb(tmp_path / "a.png"), RGB)
+
+
 def test_sixteen_bit_colour(tmp_path):
     (tmp_path / "a.png").write_bytes(png16(RGB.astype(np.uint16) * 257))
     np.testing.assert_array_equal(read_rgb(tmp_path / "a.png"), RGB)

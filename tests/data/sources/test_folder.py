@@ -68,6 +68,12 @@ def test_a_given_split_is_kept_and_a_missing_one_comes_from_train(root, fill, fe
     assert index["id"][index["split"] == "val"].tolist() == list(val)
 
 
+def test_test_tiles_alone_stay_test_tiles(root, fill, fetched):
+    fill("test/")
+    store = fetched(source="folder", root=root)
+    assert (store.index["split"].tolist(), store.about.notes) == (["test"] * 12, [])
+
+
 def test_a_patient_in_two_given_splits_is_refused_without_decoding(root, fill):
     fill("train/")
     fill("test/", [5, 6])
@@ -104,7 +110,7 @@ def test_too_few_separate_patients_names_the_tiles_that_join_them(root, fill, sa
         (["a/p1.png", "b/p2.png", "p3.png"], r"p3\.png is in no class folder"),
         (["a/p1.png", "b/other.png"], r"no group in the name of .*other\.png"),
         (["train/a/p1.png", "extra/b/p2.png"], "split folders beside extra"),
-        (["test/a/p1.png", "test/b/p2.png"], "no train tiles"),
+        (["val/a/p1.png", "val/b/p2.png"], "only val tiles"),
         (["train/tumour/p1.png", "test/Tumour/p2.png"], "'Tumour' and the class 'tumour'"),
         (["a/train/p1.png", "b/test/p2.png"], "splits inside its class folders"),
         (["11/0/p1.png", "12/1/p2.png", "13/0/p3.png"], "either could be the classes"),

@@ -92,6 +92,37 @@ def test_another_encoding_is_refused_with_the_fix(manifest, fetched, encoding):
         fetched(source="manifest", root=manifest)
 
 
+def test_excels_plain_csv_is_read_where_its_accents_are_in_other_columns(manifest, save_tile, fetched):
+    rows = ["Kohorte Münster;;;", "path;label;Patient\xa0ID;Auflösung (µm)"]
+    for number in range(6):
+        save_tile(manifest.parent / f"{number}.png")
+        rows.append(f'{number}.png;{number % 2};P{number // 2};"0,5 µ"')
+    manifest.write_bytes("\r\n".join(rows).encode("cp1252"))
+    store = fetched(source="manifest", root=manifest)
+    assert store.index["group"].tolist() == ["P0", "P0", "P1", "P1", "P2", "P2"]
+    assert store.about.notes[0] == "The manifest's other columns were not read: Aufl?sung (?m)."
+
+
+def test_patients_who_differ_in_an_undecodable_letter_are_never_merged(manifest, fetched):
+    manifest.write_bytes("path,label,patient\na.png,0,Möller\nb.png,1,Müller\n".encode("cp1252"))
+    with pytest.raises(UserError, match=r"line 2: 'M\?ller'.*CSV UTF-8"):
+        fetched(source="manifest", root=manifest)
+
+
+@pytest.mark.parametrize("heading", ["id", "image_id", "Image Name", "path"])
+def test_ids_need_one_setting_which_the_error_names(manifest, fetched, heading):
+    clean = fetched(source="manifest", root=manifest).about.digest
+    manifest.write_bytes(CLEAN.replace("path", heading).replace("tiles/", "").replace(".png", "").encode())
+    with pytest.raises(UserError, match=r"data\.path_pattern"):
+        fetched(source="manifest", root=manifest)
+    assert fetched(source="manifest", root=manifest, path_pattern="tiles/{}.png").about.digest == clean
+
+
+def test_groups_come_from_a_column_or_a_pattern_and_never_both(manifest, fetched):
+    with pytest.raises(UserError, match="groups in the column group"):
+        fetched(source="manifest", root=manifest, group_pattern=r"(\d)")
+
+
 def test_real_patients_are_disjoint_and_close_to_the_shares(real_data, fetched):
     index = fetched(source="manifest", root=real_data / "idc/tiles.csv", size=50).index
     assert len(index) == 1544
