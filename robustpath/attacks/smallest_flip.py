@@ -1,0 +1,71 @@
+"""Each tile's smallest flip: the least budget at which Triage fools it."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from robustpath.attacks.base import Attack, Attacked
+from robustpath.attacks.target import Target
+from robustpath.attacks.triage import Triage
+from robustpath.attacks.triage.standings import Standings
+from robustpath.perturbations.ball import Ball
+from robustpath.runtime.seeds import TileGenerators
+
+GRID_STEPS = 16
+
+
+@dataclass(frozen=True)
+class SmallestFlip(Attack[Ball]):
+    """Lowers the budget from the perturbation's own until a tile stands. Only that one failure costs a whole attack.
+
+    `measures["smallest_flip"]` is 0 for a tile that was wrong already, and infinite for one that stands at the largest
+    budget. Under noise, a tile has flipped when its mean margin is past the boundary.
+    """
+
+    effort: float = 1
+
+    sets_headline = True
+
+    def __call__(
+        self, target: Target, tiles: Tensor, labels: Tensor, perturbation: Ball, generators: TileGenerators
+    ) -> Attacked:
+        clean = Standings(target, tiles, labels, perturbation, generators)
+        flips, found = tiles.new_zeros(len(tiles)).masked_fill(clean.margin <= 0, math.inf), tiles.clone()
+        flags = {"dead_gradient": clean.dead_gradient, "needed_no_gradient": clean.needed_no_gradient}
+        rows, above = clean.rows[clean.margin <= 0], None
+        for eps in reversed(budgets_tried(perturbation)):
+            if not len(rows):
+                break
+            standings = Standings(target, tiles[rows], labels[rows], replace(perturbation, eps=eps), generators[rows])
+            if above:
+                shrunk = tiles[rows].lerp(found[rows], eps / above)
+                for batch in standings.rows.split(target.batch):
+                    standings.offer(batch, shrunk[batch])
+            Triage(self.effort).run(standings)
+            flipped = standings.margin > 0
+            kept = flipped | (above is None)
+            found[rows[kept]], flips[rows[flipped]] = standings.best[kept], eps
+            for name, flag in flags.items():
+                flag[rows] |= getattr(standings, name)
+            rows, above = rows[flipped], eps
+        return Attacked(found, {"smallest_flip": flips, **flags})
+
+    def is_strong(self, target: Target, perturbation: Ball) -> bool:
+        return Triage(self.effort).is_strong(target, perturbation)
+
+    def tiles_at_once(self, target: Target) -> int:
+        return Triage(self.effort).tiles_at_once(target)
+
+    def settings(self, target: Target, perturbation: Ball) -> dict[str, Any]:
+        return super().settings(target, perturbation) | {"budgets_tried": len(budgets_tried(perturbation))}
+
+
+def budgets_tried(largest: Ball) -> list[float]:
+    """Rising to `largest.eps`: whole grey levels for a rounded L-inf budget, and otherwise equal steps."""
+    if largest.rounded and largest.order == math.inf:
+        return [level / 255 for level in range(1, round(largest.eps * 255) + 1)]
+    least = 1 / 255 if largest.rounded else 0  # no less changes an 8-bit tile
+    steps = (largest.eps * step / GRID_STEPS for step in range(1, GRID_STEPS + 1))
+    return [eps for eps in steps if eps > least or eps == largest.eps > 0]
