@@ -3,7 +3,9 @@
 import argparse
 from importlib.metadata import version
 from pathlib import Path
+from typing import NoReturn
 
+from robustpath import audit
 from robustpath.config.editing import customised
 from robustpath.config.loading import load_params
 from robustpath.config.presets import PRESETS, preset_text
@@ -17,19 +19,25 @@ def main(argv: list[str] | None = None) -> None:
         arguments.command(arguments)
 
 
+class _OneLineParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}; see `{self.prog} --help`\n")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _OneLineParser(
         prog="robustpath",
         description="Adversarial robustness and purification for H&E tile classifiers.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('robustpath')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     added = {}
-    for command in (_init, _preset, _check, _purify, _export, _upgrade):
+    for command in (_audit, _init, _preset, _check, _purify, _export, _upgrade):
         name = command.__name__.lstrip("_")
         added[name] = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         added[name].set_defaults(command=command)
 
+    audit.add_arguments(added["audit"])
     presets = f"one of: {', '.join(PRESETS)}"
     added["init"].add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
     added["init"].add_argument("--preset", default="demo", metavar="NAME", help=presets)
@@ -46,6 +54,11 @@ def _parser() -> argparse.ArgumentParser:
         "--seed", type=int, help="fix the noise; an attacker who knows it can undo the defence"
     )
     return parser
+
+
+def _audit(arguments: argparse.Namespace) -> None:
+    """Attack your own model on your own tiles, and write a report. Run it again to continue after a kill."""
+    audit.run(arguments)
 
 
 def _init(arguments: argparse.Namespace) -> None:

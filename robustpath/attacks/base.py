@@ -54,6 +54,10 @@ class Attack(ABC, Generic[P]):
         """Whether what it leaves deserves a headline."""
         return False
 
+    def for_transfer(self) -> "Attack[P] | None":
+        """The form whose tiles are fit to be scored on another target. None if they would only flatter it."""
+        return self
+
     def tiles_at_once(self, target: Target) -> int:
         """The most that one call should be given."""
         return max(1, target.batch // target.draws(NOISE_DRAWS))

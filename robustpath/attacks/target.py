@@ -1,11 +1,9 @@
 """What is attacked and scored: a classifier, behind a defence or not."""
 
 import copy
-import random
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,10 +11,8 @@ from robustpath.config.base import NONE
 from robustpath.defences.base import Defence, straight_through
 from robustpath.runtime.compute import Compute
 from robustpath.runtime.placing import frozen
-from robustpath.runtime.seeds import TileGenerators, globals_restored, seed_globals
+from robustpath.runtime.seeds import TileGenerators, globals_restored, is_random
 from robustpath.runtime.speed import FastClassifier, lowered
-
-RARE_NOISE_PASSES = 32
 
 
 class Target:
@@ -96,22 +92,6 @@ class Target:
             probe = self.sample.clone().requires_grad_()
             output = self.defence(probe, TileGenerators.of(probe))
             return output.requires_grad and not is_dead(torch.autograd.grad(output.square().sum(), probe)[0]).all()
-
-
-@torch.no_grad()
-def is_random(module: nn.Module, tiles: Tensor) -> bool:
-    """Whether passes differ. One that draws from a global generator gets many, as its noise may be rare."""
-
-    def next_draws() -> tuple[float, ...]:
-        return random.random(), np.random.random(), torch.rand(1).item(), torch.rand(1, device=tiles.device).item()
-
-    with globals_restored():
-        seed_globals(0)
-        untouched = next_draws()
-        seed_globals(0)
-        first = module(tiles)
-        passes = 1 if next_draws() == untouched else RARE_NOISE_PASSES
-        return not all(torch.allclose(module(tiles), first, 1e-5, 1e-6, equal_nan=True) for _ in range(passes))
 
 
 def is_dead(gradient: Tensor) -> Tensor:

@@ -16,13 +16,11 @@ from robustpath.config.base import (
     Section,
     TileCount,
 )
-from robustpath.config.budgets import attacked_budget
+from robustpath.config.budgets import Budget, attacked_budget
 
 # An `adaptive` entry's name in the tables: through the defence, and on the bare classifier.
 ADAPTIVE_PREFIX, BARE_PREFIX = "adaptive-", "bare-"
 TRIAGE_METHODS = ("triage", "smallestflip")
-
-Budget = tuple[str, float, bool]  # norm, eps, rounded
 
 
 class Budgeted(Section):

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from robustpath.config.tables import PERTURBATIONS
+from robustpath.errors import UserError
 
 NONE = "none"  # stands for "no defence" and "no attack" in parameters and tables
 MAX_TILE_SIZE = 1024
@@ -51,11 +52,11 @@ def _pixel_distance(value: float) -> float:
     return value
 
 
-def _name(value: str) -> str:
+def checked_name(value: str) -> str:
     if value.lower() == NONE:
-        raise ValueError(f"'{NONE}' is reserved; choose another name")
+        raise UserError(f"'{NONE}' is reserved; choose another name")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,39}", value):
-        raise ValueError("a name starts with a letter and has at most 40 letters, digits, '_' or '-'")
+        raise UserError("a name starts with a letter and has at most 40 letters, digits, '_' or '-'")
     return value
 
 
@@ -89,7 +90,7 @@ Timestep = Annotated[int, Field(ge=0, le=999), BeforeValidator(_number)]
 TileCount = Annotated[PositiveCount | None, BeforeValidator(_all_as_none)]
 Budgets = Annotated[tuple[Number, ...], Field(min_length=1), BeforeValidator(_as_list)]
 UserPath = Annotated[str, AfterValidator(os.path.expanduser)]
-Name = Annotated[str, AfterValidator(_name)]
+Name = Annotated[str, AfterValidator(checked_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Options = dict[str, bool | int | float | str | list[int] | list[float] | None]
 Norm = Annotated[str, one_of(PERTURBATIONS), BeforeValidator(lambda value: str(value).lower())]

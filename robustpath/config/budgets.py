@@ -6,6 +6,8 @@ from robustpath.errors import UserError
 
 SMALLEST_LEVEL = 0.75  # 0.003 is still a way to write 1/255
 
+Budget = tuple[str, float, bool]  # norm, eps, rounded
+
 
 def attacked_budget(norm: str, eps: float, rounded: bool) -> float:
     """An 8-bit tile changes by whole grey levels, so an L-inf budget takes the nearest: 0.031 stands for 8/255."""

@@ -4,8 +4,9 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX, AdaptiveEntry, AttackEntry, Budget
+from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX, AdaptiveEntry, AttackEntry
 from robustpath.config.base import NONE, Count, KeyedError, Name, Section
+from robustpath.config.budgets import Budget
 from robustpath.config.classifier import Classifier
 from robustpath.config.data import Data
 from robustpath.config.defence import DefenceEntry, Hardened
@@ -64,6 +65,12 @@ class Params(Section):
 
     def classifiers_behind(self, defence: str) -> list[str]:
         return [self.hardened[defence].classifier] if self.is_joint(defence) else self.attackable
+
+    def attacks_behind(self, defence: str) -> dict[str, list[str]]:
+        """By classifier. A joint defence has its own weights, so tiles made to fool the originals would flatter it."""
+        return {
+            name: [] if self.is_joint(defence) else self.attacks_on(name) for name in self.classifiers_behind(defence)
+        }
 
     @model_validator(mode="before")
     @classmethod

@@ -1,11 +1,14 @@
 """Labelled tiles, wherever their pixels lie. Nothing here imports torch."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+
+from robustpath.errors import UserError, few
 
 
 class Pixels(Protocol):
@@ -62,6 +65,26 @@ class TileSet:
     def first(self, count: int | None) -> "TileSet":
         """None takes all."""
         return self.select(np.arange(len(self))[:count])
+
+    def classes_among(self, outputs: list[str]) -> list[str]:
+        """The classes to evaluate on, for a model with these outputs. With none, the tiles' own in sorted order."""
+        own = self.about.classes
+        if not outputs and all(map(str.isdecimal, own)) and own != sorted(own, key=int):
+            raise UserError("classes: the outputs could be in the order 1, 2, 10 or 1, 10, 2; list them in order")
+        if len(set(outputs)) < len(outputs):
+            raise UserError("classes: a name is listed twice; list one for each of the model's outputs")
+        if outputs and (unknown := sorted(set(own) - set(outputs))):
+            raise UserError(
+                f"classes: the tiles have {few(unknown)}, but the model has {few(outputs, 12)}; "
+                "set `classes` to the tiles' names, in the order of the model's outputs"
+            )
+        return own if outputs in (own, []) else sorted(outputs)
+
+    def with_classes(self, classes: list[str], is_assumed: bool, notes: Sequence[str] = ()) -> "TileSet":
+        """`is_assumed` says that nobody stated the order of the model's outputs."""
+        assumed = [f"The model's outputs were taken to stand for {few(classes, 12)}, in that order."] * is_assumed
+        about = replace(self.about, classes=classes, notes=[*self.about.notes, *assumed, *notes])
+        return TileSet(self.tiles, self.index, about)
 
 
 @dataclass(frozen=True)

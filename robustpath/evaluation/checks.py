@@ -1,4 +1,4 @@
-"""Sanity checks on an evaluation, after Carlini et al. (2019), "On Evaluating Adversarial Robustness".
+"""Sanity checks on an attack, after Carlini et al. (2019), "On Evaluating Adversarial Robustness".
 
 A `correct` array holds, for each tile, the share of noise draws classified correctly.
 """
@@ -6,61 +6,75 @@ A `correct` array holds, for each tile, the share of noise draws classified corr
 import numpy as np
 
 from robustpath.config.base import NONE
-from robustpath.evaluation.records import BudgetKey, Condition
-from robustpath.evaluation.results import Check
+from robustpath.evaluation.records import Check, Trial
 
+FEWEST_TILES = 8  # on fewer, finding no fault shows nothing
 # A rival attack must win by more than this to count: scores on a few tiles and draws are noisy.
 NOISE_ALLOWANCE = 0.05
 SQUARE_ALLOWANCE = 0.002  # AutoAttack's own
 ABOUT_ZERO = 0.1
 
+CHANGED_TILES = "The attack changed tiles"
+LIVE_GRADIENTS = "Gradients are finite and non-zero"
+KEPT_BUDGET = "The attack kept to its budget"
+NO_WARNING = "AutoAttack raised no warning"
 ZERO_BUDGET = "A budget of 0 gives clean accuracy"
 LARGE_BUDGET = "A large budget leaves about 0"
-TWICE_THE_STEPS = "Twice the steps change little"
+TWICE_THE_EFFORT = "Twice the steps change little"
 GRADIENT_FREE = "A gradient-free attack does no better"
 BARE_CLASSIFIER = "Knowing the defence is no handicap"
 
+# For each mask that an attack may give: its check, the share of tiles that may be marked, and what a mark means.
+_MASKS = {
+    "dead_gradient": (LIVE_GRADIENTS, 0, "had a zero or non-finite gradient while classified correctly"),
+    "pulled_back": (KEPT_BUDGET, 0, "had to be pulled back inside the budget, which weakens an attack"),
+    "needed_no_gradient": (GRADIENT_FREE, SQUARE_ALLOWANCE, "withstood the gradients, but not a search without them"),
+}
 
-def subject_of(condition: Condition) -> str:
+
+def verdict(name: str, trial: Trial, is_faulty: bool, tiles: int, detail: str) -> Check:
+    """A fault counts on any number of tiles. Its absence counts only on enough of them."""
+    assert trial.attack
+    condition = trial.condition
     behind = "" if condition.defence == NONE else f" behind {condition.defence}"
-    return f"{condition.classifier}{behind}, {condition.attack} at {BudgetKey.of(condition.norm, condition.eps)}"
+    subject = f"{condition.classifier}{behind}, {condition.attack} at {trial.attack.budget}"
+    if is_faulty or tiles >= FEWEST_TILES:
+        return Check(name, subject, not is_faulty, detail)
+    return Check(name, subject, None, f"Not run: it needs {FEWEST_TILES} tiles, and had {tiles}.")
 
 
-def gradients_are_alive(subject: str, dead: np.ndarray) -> Check:
-    detail = f"{dead.sum()} of {len(dead)} tiles had a zero or non-finite gradient while classified correctly."
-    return Check("Gradients are finite and non-zero", subject, not dead.any(), detail)
+def of_attack(trial: Trial, labels: np.ndarray, warnings: np.ndarray | None) -> list[Check]:
+    """From what the attack itself reported."""
+    if not trial.condition.eps:
+        return []
+    count, found = len(trial), []
+    if "unchanged" in trial.measures:
+        changed, right = int((~trial.measures["unchanged"]).sum()), int((trial.share_naming(labels) > 0).sum())
+        detail = f"It changed {changed} of {count} tiles."
+        # Where every tile was wrong already, an attack has nothing to do.
+        found.append(verdict(CHANGED_TILES, trial, right > 0 and not changed, count if changed else right, detail))
+    for key, (name, allowance, meaning) in _MASKS.items():
+        if (marked := trial.measures.get(key)) is not None:
+            detail = f"{marked.sum()} of {count} tiles {meaning}."
+            found.append(verdict(name, trial, bool(marked.mean() > allowance), count, detail))
+    if warnings is not None:
+        detail = " ".join(sorted(set(warnings))) or "It raised none."
+        found.append(verdict(NO_WARNING, trial, len(warnings) > 0, count, detail))
+    return found
 
 
-def kept_the_budget(subject: str, outside: np.ndarray) -> Check:
-    detail = f"{outside.sum()} of {len(outside)} tiles had to be pulled back inside it, which weakens an attack."
-    return Check("The attack kept to its budget", subject, not outside.any(), detail)
-
-
-def square_adds_nothing(subject: str, broken: np.ndarray) -> Check:
-    detail = f"Square broke {broken.sum()} of {len(broken)} tiles after every gradient attack had failed on them."
-    return Check(GRADIENT_FREE, subject, bool(broken.mean() <= SQUARE_ALLOWANCE), detail)
-
-
-def autoattack_is_quiet(subject: str, warnings: list[str]) -> Check:
-    return Check("AutoAttack raised no warning", subject, not warnings, " ".join(warnings) or "It raised none.")
-
-
-def equals_clean(subject: str, clean: np.ndarray, unattacked: np.ndarray) -> Check:
+def equals_clean(trial: Trial, clean: np.ndarray, unattacked: np.ndarray) -> Check:
     detail = f"{unattacked.mean():.1%} against {clean.mean():.1%} clean, on {len(clean)} tiles."
-    return Check(ZERO_BUDGET, subject, bool((clean == unattacked).all()), detail)
+    return verdict(ZERO_BUDGET, trial, bool((clean != unattacked).any()), len(clean), detail)
 
 
-def falls_to_zero(subject: str, correct: np.ndarray, large: np.ndarray, budget: str) -> Check:
+def falls_to_zero(trial: Trial, correct: np.ndarray, large: np.ndarray, budget: str) -> Check:
     detail = f"{correct.mean():.1%} falls to {large.mean():.1%} at {budget}, on {len(large)} tiles."
-    return Check(LARGE_BUDGET, subject, bool(large.mean() <= ABOUT_ZERO), detail)
+    return verdict(LARGE_BUDGET, trial, bool(large.mean() > ABOUT_ZERO), len(large), detail)
 
 
-def not_beaten(name: str, subject: str, correct: np.ndarray, rival: np.ndarray, rival_name: str) -> Check:
+def not_beaten(name: str, trial: Trial, correct: np.ndarray, rival: np.ndarray, rival_name: str) -> Check:
     """Fails if the rival leaves clearly less accuracy. One tile alone is never clear."""
     allowance = max(NOISE_ALLOWANCE, 1 / len(rival))
     detail = f"The attack leaves {correct.mean():.1%} and {rival_name} {rival.mean():.1%}, on {len(rival)} tiles."
-    return Check(name, subject, bool(correct.mean() - rival.mean() <= allowance + 1e-9), detail)
-
-
-def not_run(name: str, subject: str) -> Check:
-    return Check(name, subject, None, "Not run: check_tiles is 0.")
+    return verdict(name, trial, bool(correct.mean() - rival.mean() > allowance + 1e-9), len(rival), detail)

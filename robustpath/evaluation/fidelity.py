@@ -1,14 +1,9 @@
 """How far a changed tile is from the clean one: in pixels, sharpness, spectrum and stains."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
-
 import numpy as np
-import pandas as pd
 from scipy import fft, ndimage
 from skimage.metrics import structural_similarity
 
-from robustpath.evaluation.records import CONDITION, Condition
 from robustpath.imaging.stains import stain_amounts
 
 METRICS = [
@@ -28,42 +23,25 @@ ROUNDING_POWER = 1 / 12  # what 8-bit rounding adds at every frequency; it keeps
 PIXELS_AT_ONCE = 2**18
 
 
-def fidelity_records(ids: Iterable[str], condition: Condition, clean: np.ndarray, changed: np.ndarray) -> pd.DataFrame:
-    """A row per tile, from uint8 (tiles, size, size, 3). PSNR is infinite where the two are identical."""
-    if clean.shape != changed.shape or not clean.dtype == changed.dtype == np.uint8:
-        raise ValueError(f"need uint8 of one shape: {clean.dtype} {clean.shape}, {changed.dtype} {changed.shape}")
-    values = np.empty((len(clean), len(METRICS)))
-    block = max(1, PIXELS_AT_ONCE // clean.shape[1] ** 2)
-    for start in range(0, len(clean), block):
-        metrics = _metrics(clean[start : start + block], changed[start : start + block])
-        values[start : start + block] = np.column_stack([metrics[name] for name in METRICS])
-    return pd.DataFrame({"id": list(ids), **asdict(condition), **dict(zip(METRICS, values.T, strict=True))})
-
-
-def fidelity_table(records: pd.DataFrame) -> pd.DataFrame:
-    """Means for each condition. `identical` counts the tiles left out of the PSNR's mean."""
-    identical = np.isinf(records["psnr"])
-    finite = records.assign(psnr=records["psnr"].mask(identical), identical=identical)
-    means = {name: (name, "mean") for name in METRICS}
-    return (
-        finite.groupby(CONDITION, sort=False)
-        .agg(n=("id", "size"), identical=("identical", "sum"), **means)
-        .reset_index()
-    )
+def fidelity_of(clean: np.ndarray, changed: np.ndarray) -> dict[str, np.ndarray]:
+    """Each metric for each tile, from grey levels as (tiles, height, width, 3). PSNR is infinite if the two agree."""
+    block = max(1, PIXELS_AT_ONCE // clean[0, ..., 0].size)
+    parts = [_metrics(clean[at : at + block], changed[at : at + block]) for at in range(0, len(clean), block)]
+    return {name: np.concatenate([part[name] for part in parts]) for name in METRICS}
 
 
 def power_spectra(tiles: np.ndarray) -> np.ndarray:
     """Radially averaged power of the grey tiles in dB. Column k is k + 1 cycles across the tile, up to Nyquist."""
-    size = tiles.shape[1]
+    size = min(tiles.shape[1:3])
     cycles = fft.fftfreq(size, 1 / size)
     rings = np.rint(np.hypot(cycles[:, None], cycles)).astype(int).ravel()
-    power = np.abs(fft.fft2(tiles @ LUMA, norm="ortho")).reshape(len(tiles), -1) ** 2
+    power = np.abs(fft.fft2(tiles[:, :size, :size] @ LUMA, norm="ortho")).reshape(len(tiles), -1) ** 2
     means = np.stack([np.bincount(rings, tile) for tile in power]) / np.bincount(rings).clip(1)
     return 10 * np.log10(means[:, 1 : size // 2 + 1] + ROUNDING_POWER)
 
 
 def _metrics(clean: np.ndarray, changed: np.ndarray) -> dict[str, np.ndarray]:
-    squared_error = np.square(clean.astype(np.int32) - changed).mean((1, 2, 3))
+    squared_error = np.square(clean.astype(float) - changed).mean((1, 2, 3))
     with np.errstate(divide="ignore"):
         psnr = 10 * np.log10(255**2 / squared_error)
     ssim = [structural_similarity(*pair, channel_axis=-1, data_range=255) for pair in zip(clean, changed, strict=True)]

@@ -100,8 +100,9 @@ class Trial:
         return (self.votes + self.probabilities.mean(0) / 2).argmax(-1)
 
     def share_naming(self, classes: np.ndarray) -> np.ndarray:
-        """For each tile, the share of draws that named its entry of `classes`."""
-        return self.votes[np.arange(len(self)), classes[: len(self)]] / len(self.probabilities)
+        """For each tile that has an entry in `classes`, the share of draws that named it."""
+        count = min(len(self), len(classes))
+        return self.votes[np.arange(count), classes[:count]] / len(self.probabilities)
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ class Evaluation:
     seed: int = 0
     split: str = "test"
     fold: int = 0
+    positive: list[str] = field(default_factory=list)
+    """The classes that count as a finding, such as tumour."""
     census: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each split of the whole data set: `groups`, their number, and `tiles`, a count for each class in order."""
     timings: dict[str, dict[str, Any]] = field(default_factory=dict)

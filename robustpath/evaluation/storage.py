@@ -25,7 +25,7 @@ from robustpath.runtime.files import read_description, replacing, write_descript
 
 FORMAT_VERSION = 1
 TRIALS_FILE, EVALUATION_FILE = "trials.json", "evaluation.json"
-_PLAIN = ("seed", "split", "fold", "census", "timings")
+_PLAIN = ("seed", "split", "fold", "positive", "census", "timings")
 _TILES_AT_ONCE = 64
 
 

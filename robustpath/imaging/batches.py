@@ -9,7 +9,12 @@ def to_batch(pixels: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
     return torch.tensor(pixels, device=device).permute(0, 3, 1, 2).contiguous().float() / 255
 
 
-def to_pixels(batch: Tensor) -> np.ndarray:
+def to_levels(batch: Tensor) -> np.ndarray:
+    """float32 grey levels, not rounded."""
     if not batch.isfinite().all():
         raise FloatingPointError("a model or an attack produced pixels that are not finite")
-    return (batch.detach().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
+    return (batch.detach().float().clamp(0, 1) * 255).permute(0, 2, 3, 1).contiguous().cpu().numpy()
+
+
+def to_pixels(batch: Tensor) -> np.ndarray:
+    return to_levels(batch).round().astype(np.uint8)

@@ -18,9 +18,6 @@ FLOAT32_ERROR = 2**-14  # in grey levels, of one unrounded pixel
 
 @dataclass(frozen=True)
 class Ball(Perturbation):
-    rounded: bool = True
-    """Whether changed tiles are 8-bit, as a file would hold them."""
-
     order: ClassVar[float]
 
     def __post_init__(self) -> None:

@@ -11,6 +11,10 @@ import numpy as np
 class Perturbation(ABC):
     eps: float
     """The budget."""
+    rounded: bool = True
+    """Whether changed tiles are 8-bit, as a file would hold them."""
+
+    default_attacks: ClassVar[tuple[str, ...]] = ("Triage",)
 
     @property
     @abstractmethod
@@ -24,5 +28,3 @@ class Perturbation(ABC):
     @abstractmethod
     def verify(self, clean: np.ndarray, changed: np.ndarray) -> None:
         """Raises unless the change is allowed. Both hold grey levels, as (tiles, height, width, 3)."""
-
-    default_attacks: ClassVar[tuple[str, ...]] = ("Triage",)

@@ -75,6 +75,15 @@ def choose_compute(runtime: Runtime) -> Compute:
     return Compute(device, bfloat16, int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
 
 
+def compute_on(device: str | torch.device | None) -> Compute:
+    """For one process outside the pipeline. None takes the best device that there is."""
+    try:
+        chosen = _choose_device(Runtime()) if device in (None, "auto") else torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError):
+        raise UserError(f"device: this machine has no device '{device}'; name one that it has, such as cpu") from None
+    return Compute(chosen, _has_bfloat16(chosen))
+
+
 def _choose_device(runtime: Runtime) -> torch.device:
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     kind = next(name for name in present if present[name]) if runtime.device == "auto" else runtime.device

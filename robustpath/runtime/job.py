@@ -1,10 +1,11 @@
 """Long work that survives being killed: where it runs, its seed, and where it keeps its progress."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from tqdm import tqdm
@@ -22,48 +23,49 @@ def spans_of(tiles: int, size: int) -> list[slice]:
 
 @dataclass(frozen=True)
 class Chunks:
-    """Finished chunks on disk, read one at a time."""
+    """Finished chunks, in memory or as files. Each array has a row for each of the chunk's tiles."""
 
-    spans: list[slice]
-    files: list[Path]
+    size: int
+    parts: list[Arrays | Path]
 
-    def each(self, key: str) -> Iterator[np.ndarray]:
-        for file in self.files:
-            with np.load(file) as arrays:
-                yield arrays[key]
+    def joined(self, prefix: str) -> Arrays:
+        """The arrays whose names start so, by the rest of their names."""
+        parts = [_read(part, prefix) for part in self.parts]
+        return {name: np.concatenate([part[name] for part in parts if name in part]) for name in parts[0]}
 
-    def joined(self, key: str, axis: int = 0) -> np.ndarray:
-        return np.concatenate(list(self.each(key)), axis)
 
-    def reader(self, key: str) -> Callable[[slice], np.ndarray]:
-        """Reads rows of an array that may be too large to join."""
+@dataclass(frozen=True)
+class ChunkRows:
+    """The first `count` rows of an array that may be too large to join."""
 
-        def read(span: slice) -> np.ndarray:
-            size = self.spans[0].stop
-            wanted = slice(span.start // size, (span.stop - 1) // size + 1)
-            offset = wanted.start * size
-            return Chunks(self.spans[wanted], self.files[wanted]).joined(key)[span.start - offset : span.stop - offset]
+    chunks: Chunks
+    name: str
+    count: int
 
-        return read
+    def __len__(self) -> int:
+        return self.count
 
-    def save(self, key: str, path: Path) -> None:
-        """Joins an array into one .npy file without holding it in memory."""
-        with replacing(path) as partial, partial.open("wb") as stream:
-            for number, array in enumerate(self.each(key)):
-                if number == 0:
-                    header = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(array))
-                    header["shape"] = (self.spans[-1].stop, *array.shape[1:])
-                    np.lib.format.write_array_header_1_0(stream, header)
-                stream.write(array.tobytes())
+    def __getitem__(self, span: slice) -> np.ndarray:
+        (start, stop, _), size = span.indices(self.count), self.chunks.size
+        first = start // size
+        held = Chunks(size, self.chunks.parts[first : max(first, (stop - 1) // size) + 1]).joined(self.name)[""]
+        return held[start - first * size : stop - first * size]
+
+
+def _read(part: Arrays | Path, prefix: str) -> Arrays:
+    if isinstance(part, Path):
+        with np.load(part) as stored:
+            return _read(stored, prefix)
+    return {name.removeprefix(prefix): part[name] for name in part if name.startswith(prefix)}
 
 
 @dataclass(frozen=True)
 class Job:
-    """`progress` must be a folder that belongs to exactly these parameters, inputs and code."""
+    """`progress` must be a folder that belongs to exactly these parameters, inputs and code. None writes nothing."""
 
     compute: Compute
     seed: int
-    progress: Path
+    progress: Path | None = None
     checkpoint_seconds: float = 60
 
     def bar(self, title: str, total: int, done: int = 0, unit: str = "step") -> Any:
@@ -73,16 +75,20 @@ class Job:
 
     def in_chunks(self, title: str, tiles: int, size: int, work: Callable[[slice], Arrays]) -> Chunks:
         """Shares the unfinished chunks among the processes. Each has its own seed, whoever runs it and whenever."""
-        spans = spans_of(tiles, size)
-        files = [self.progress / title / f"{span.start}.npz" for span in spans]
-        own = list(zip(spans, files, strict=True))[self.compute.rank :: self.compute.processes]
-        pending = [(span, file) for span, file in own if not file.exists()]
-        with self.bar(title, len(own), len(own) - len(pending), "chunk") as bar:
-            for span, file in pending:
-                seed_globals(derive_seed(self.seed, title, span.start))
-                arrays: dict[str, Any] = work(span)
-                with replacing(file) as partial:
-                    np.savez(partial, **arrays)
-                bar.update()
+        spans, parts = spans_of(tiles, size), list[Arrays | Path]()
+        own = spans[self.compute.rank :: self.compute.processes]
+        with self.bar(title, sum(span.stop - span.start for span in own), unit="tile") as bar:
+            for number, span in enumerate(spans):
+                file = self.progress and self.progress / quote(title, safe=" ") / f"{span.start}-{span.stop}.npz"
+                arrays: dict[str, Any] = {}
+                if number % self.compute.processes == self.compute.rank:
+                    if not (file and file.exists()):
+                        seed_globals(derive_seed(self.seed, title, span.start))
+                        arrays = work(span)
+                    if file and arrays:
+                        with replacing(file) as partial:
+                            np.savez(partial, **arrays)
+                    bar.update(span.stop - span.start)
+                parts.append(file or arrays)
         self.compute.wait_for_all()
-        return Chunks(spans, files)
+        return Chunks(size, parts)

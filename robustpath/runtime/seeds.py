@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+RARE_NOISE_PASSES = 32
+
 
 def derive_seed(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256("/".join(map(str, parts)).encode()).digest()[:4]) >> 1
@@ -32,6 +34,22 @@ def globals_restored() -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
+
+
+@torch.no_grad()
+def is_random(module: Callable[[Tensor], Tensor], tiles: Tensor) -> bool:
+    """Whether passes differ. One that draws from a global generator gets many, as its noise may be rare."""
+
+    def next_draws() -> tuple[float, ...]:
+        return random.random(), np.random.random(), torch.rand(1).item(), torch.rand(1, device=tiles.device).item()
+
+    with globals_restored():
+        seed_globals(0)
+        untouched = next_draws()
+        seed_globals(0)
+        first = module(tiles)
+        passes = 1 if next_draws() == untouched else RARE_NOISE_PASSES
+        return not all(torch.allclose(module(tiles), first, 1e-5, 1e-6, equal_nan=True) for _ in range(passes))
 
 
 def seeded_generator(*parts: object) -> torch.Generator:

@@ -138,12 +138,12 @@ def _shuffle(count: int, seed: int, epoch: int) -> np.ndarray:
 class _Checkpoint:
     def __init__(self, job: Job, objective: Objective, optimizer: torch.optim.Optimizer) -> None:
         self.job, self.objective, self.optimizer = job, objective, optimizer
-        self.path = job.progress / "checkpoint.safetensors"
+        self.path = job.progress and job.progress / "checkpoint.safetensors"
         self.due = time.monotonic() + job.checkpoint_seconds
 
     def save_if_due(self, steps: int, losses: list[float]) -> None:
         began = time.monotonic()
-        if began < self.due or not self.job.compute.is_main:
+        if not self.path or began < self.due or not self.job.compute.is_main:
             return
         tensors = self.objective.changing_state()
         for number, moments in self.optimizer.state_dict()["state"].items():
@@ -155,7 +155,7 @@ class _Checkpoint:
 
     def restore(self) -> tuple[int, list[float]]:
         """The steps done, and the losses of the unfinished round."""
-        if not self.path.exists():
+        if not (self.path and self.path.exists()):
             return 0, []
         weights = [weight for group in self.optimizer.param_groups for weight in group["params"]]
         state: dict[int, dict[str, Any]] = {}

@@ -1,0 +1,165 @@
+"""`robustpath audit`: from a model and tiles on disk to a report. Its arguments are checked before torch loads."""
+
+import argparse
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from robustpath.classifiers.own_files import DESCRIPTION_FILE, files_read, own_classes
+from robustpath.config.attack import AttackEntry
+from robustpath.config.classifier import Classifier
+from robustpath.config.loading import describe_mistake
+from robustpath.errors import UserError
+
+EVALUATION, PROGRESS = "evaluation", "progress"
+MARK = ".robustpath-audit"
+WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar", ".pkl", ".py")
+# Keys of params.yaml and arguments of `evaluate`, as this command calls them.
+OPTIONS = {key: f"--{key.replace('_', '-')}" for key in ("arch", "classes", "mean", "std", "input_size", "positive")}
+OPTIONS |= {key: f"--{key}" for key in ("eps", "norm", "effort", "defence", "device")}
+OPTIONS |= {"method": "--attack", "batch_size": "--batch-size", "huggingface": "MODEL", "factory": "MODEL"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a robustpath or Hugging Face folder or id, a checkpoint, or file.py:function")
+    add("tiles", type=Path, metavar="TILES", help="a folder of class folders, or a CSV with the columns path and label")
+    add("--out", type=Path, required=True, metavar="DIR", help="a folder for the report")
+
+    add = parser.add_argument_group("the model").add_argument
+    add("--arch", help="a checkpoint's architecture, such as resnet18")
+    add("--weights", metavar="FILE", help="the checkpoint for file.py:function")
+    add("--classes", nargs="+", metavar="NAME", help="its outputs in order; default: its own, or the tiles' sorted")
+    add("--mean", nargs="+", metavar="X", help="its normalisation; default: its own, or ImageNet's")
+    add("--std", nargs="+", metavar="X", help="as --mean")
+    add("--input-size", type=int, metavar="PX", help="resize tiles to this inside the model")
+    add("--defence", help="a purifier's folder, or jpeg, blur or noise")
+
+    add = parser.add_argument_group("the tiles").add_argument
+    add("--size", type=int, metavar="PX", help="resize tiles to this before the attack; default: their commonest size")
+    add("--path-pattern", metavar="PATTERN", help="where the file of a manifest's id lies, such as train/{}.tif")
+    add("--group-pattern", metavar="REGEX", help="its first bracket reads the patient or slide from a file's name")
+    add("--positive", nargs="+", default=(), metavar="NAME", help="the classes that count as a finding")
+
+    add = parser.add_argument_group("the attack").add_argument
+    add("--eps", nargs="+", default=["4/255"], metavar="BUDGET", help="on pixels in [0, 1]; default: 4/255")
+    add("--norm", default="linf", help="linf, the default, or l2")
+    add("--unrounded", action="store_true", help="do not round attacked tiles to 8 bits; for budgets under 1/255")
+    add("--attack", default="Triage", metavar="METHOD", help="Triage, the default, SmallestFlip, PGD or AutoAttack")
+    add("--effort", metavar="X", help="2 makes Triage spend about twice the time on a tile that resists")
+
+    add = parser.add_argument_group("the run").add_argument
+    add("--seed", type=_count, default=0)
+    add("--device", help="default: cuda, then mps, then cpu")
+    add("--batch-size", type=int, metavar="N", help="tiles in one pass; lower it if memory runs out")
+    add("--gallery-tiles", type=_count, default=6, metavar="N", help="0 leaves no tissue in DIR")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    with _in_options():
+        entry = AttackEntry(
+            method=arguments.attack,
+            norm=arguments.norm,
+            eps=arguments.eps,
+            rounded=not arguments.unrounded,
+            effort=arguments.effort,
+        )
+        model = _model_settings(arguments)
+        files_read(Classifier(**model, classes=arguments.classes or ["unknown", "yet"]))
+        _require_own_folder(arguments.out, arguments.tiles)
+        result = _evaluate(arguments, model, entry)
+    page = result.report(arguments.out, gallery_tiles=arguments.gallery_tiles)
+    result.save(arguments.out / EVALUATION, tissue=arguments.gallery_tiles > 0)
+    shutil.rmtree(arguments.out / PROGRESS, ignore_errors=True)
+    print(f"\n{result}\n\nThe report is {page}")
+
+
+def _evaluate(arguments: argparse.Namespace, model: dict[str, Any], entry: AttackEntry) -> Any:
+    from robustpath.api import evaluate
+    from robustpath.attacks.named import attack_named
+    from robustpath.classifiers.imported import import_classifier
+    from robustpath.classifiers.storage import read_blueprint
+    from robustpath.data.opening import open_tiles
+    from robustpath.perturbations import perturbation_of
+    from robustpath.runtime.seeds import seed_globals
+
+    attack, size, folder = attack_named(**entry.settings), arguments.size, Path(arguments.model)
+    if not size and (folder / DESCRIPTION_FILE).is_file():
+        size = read_blueprint(folder).size
+    patterns = {"path_pattern": arguments.path_pattern, "group_pattern": arguments.group_pattern}
+    tiles = open_tiles(arguments.tiles, size=size, **patterns)
+    names = arguments.classes or own_classes(Classifier(**model, classes=tiles.about.classes)) or []
+    ordered = tiles.classes_among(names)
+    seed_globals(arguments.seed)  # a factory may leave some weights as they were drawn
+    classifier = import_classifier(Classifier(**model, classes=names or ordered), ordered, tiles.about.size)
+    plan = classifier.blueprint
+    mean, std = (" ".join(f"{value:.3g}" for value in values) for values in (plan.mean, plan.std))
+    notes = [f"The model was given tiles of {plan.input_size} px, normalised with the mean {mean} and the std {std}."]
+    tiles = tiles.with_classes(ordered, is_assumed=not names, notes=notes)
+    print(*map(_printable, tiles.about.notes), sep="\n", flush=True)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    (arguments.out / MARK).touch()
+    return evaluate(
+        classifier,
+        tiles,
+        perturbations=[perturbation_of(budget) for budget in entry.budgets],
+        attack=attack,
+        cache=arguments.out / PROGRESS,
+        announce=partial(print, flush=True),
+        **{key: getattr(arguments, key) for key in ("positive", "defence", "seed", "device", "batch_size")},
+    )
+
+
+def _model_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    name, path = arguments.model, Path(arguments.model).expanduser()
+    settings = {key: getattr(arguments, key) for key in ("arch", "input_size")}
+    for key in ("mean", "std"):
+        values = [value for text in getattr(arguments, key) or () for value in re.findall(r"[^\s,()\[\]]+", text)]
+        if len(values) not in (0, 1, 3):
+            raise UserError(f"{key}: give one number for each of red, green and blue, such as 0.485 0.456 0.406")
+        settings[key] = (values * 3)[:3] or None
+    if re.search(r"\.py:\w+$", name):
+        return settings | {"factory": name, "checkpoint": arguments.weights}
+    if arguments.weights or path.suffix == ".py":
+        raise UserError("write MODEL as file.py:function, the function that builds the network for --weights")
+    if path.is_file() and not arguments.arch:
+        raise UserError(f"{path} holds only weights; name their architecture with --arch, such as --arch resnet18")
+    is_checkpoint = path.is_file() or arguments.arch or (path / DESCRIPTION_FILE).exists()
+    if is_checkpoint or (path.suffix in WEIGHT_SUFFIXES and not path.is_dir()):
+        return settings | {"checkpoint": name}
+    return settings | {"huggingface": name}
+
+
+def _require_own_folder(out: Path, tiles: Path) -> None:
+    if tiles.is_dir() and out.resolve().is_relative_to(tiles.resolve()):
+        raise UserError(f"--out: {out} lies among the tiles, where its pictures would be read as tiles; name another")
+    if out.exists() and not (out.is_dir() and ((out / MARK).exists() or not any(out.iterdir()))):
+        raise UserError(f"--out: {out} holds other files; name a new folder, or that of an earlier audit")
+
+
+@contextmanager
+def _in_options() -> Iterator[None]:
+    """Words a mistake for someone who has no params.yaml."""
+    try:
+        yield
+    except (UserError, ValidationError) as error:
+        message = describe_mistake(error) if isinstance(error, ValidationError) else str(error)
+        message = re.sub(r"^(\w+)(?=:)|`(\w+)`", lambda key: OPTIONS.get(key[1] or key[2], key[0]), message)
+        message = message.replace("set `rounded` to false", "add --unrounded").replace("this key", "it")
+        raise UserError(message) from None
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"write a whole number of 0 or more, not {text!r}")
+    return int(text)
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text)

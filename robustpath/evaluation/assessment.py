@@ -1,0 +1,117 @@
+"""The whole evaluation of one classifier and its defences, outside the pipeline."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from robustpath.attacks.base import Attack
+from robustpath.attacks.target import Target
+from robustpath.classifiers.model import TileClassifier
+from robustpath.config.attack import ADAPTIVE_PREFIX
+from robustpath.data.tileset import TileSet
+from robustpath.defences.base import Defence
+from robustpath.evaluation.protocols import attack_adaptively, attack_classifier
+from robustpath.evaluation.records import ClassifierFacts, DefenceFacts, Evaluation, Trial, census_of, example_count
+from robustpath.evaluation.runner import Runner
+from robustpath.perturbations.base import Perturbation
+from robustpath.runtime.compute import Compute
+from robustpath.runtime.files import content_digest
+from robustpath.runtime.job import Job
+from robustpath.runtime.seeds import TileGenerators, globals_restored, seed_globals
+
+CLASSIFIER = "model"
+MOST_TILES_AT_ONCE, PIXELS_AT_ONCE = 64, 2**20
+LIBRARIES = ("robustpath", "torch", "pyautoattack")
+
+
+@dataclass(frozen=True)
+class NamedAttack:
+    name: str
+    attack: Attack[Any]
+    perturbation: Perturbation
+
+
+@contextmanager
+def leaving_no_trace() -> Iterator[None]:
+    """Whatever the caller has switched on or seeded neither reaches the evaluation nor is changed by it."""
+    with (
+        globals_restored(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False) if torch.cuda.is_available() else torch.enable_grad(),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+    ):
+        seed_globals(0)
+        yield
+
+
+def assess(
+    classifier: TileClassifier,
+    tiles: TileSet,
+    attacks: Sequence[NamedAttack],
+    defences: Mapping[str, Defence],
+    compute: Compute,
+    *,
+    seed: int,
+    batch_size: int | None,
+    cache: Path | None,
+    announce: Callable[[str], None],
+) -> Evaluation:
+    """Each attack is aimed at the classifier, and then through each defence. `announce` gets the first figure."""
+    began, shape = time.monotonic(), tiles.tiles[:1].shape[1:]
+    chunk = batch_size or max(1, min(MOST_TILES_AT_ONCE, PIXELS_AT_ONCE // (shape[0] * shape[1])))
+    runner = Runner(Job(compute, seed), tiles.shuffled(seed), chunk=chunk)
+    bare = runner.target(classifier, CLASSIFIER)
+    defended = [bare.behind(defence, name) for name, defence in defences.items()]
+    for each in attacks:
+        each.attack.settings(bare, each.perturbation)  # a mistake shows before any long work
+
+    trials = runner.clean([bare, *defended])
+    announce(f"Clean accuracy: {trials[0].share_naming(runner.tiles.labels).mean():.1%} of {len(tiles):,} tiles.")
+    models = _fingerprint([bare, *defended], trials) if cache else ""
+    versions = {package: version(package) for package in LIBRARIES}
+    for each in attacks:
+        key = hashlib.sha256(f"{models} {tiles.about.digest} {each} {seed} {compute} {versions}".encode()).hexdigest()
+        resumable = replace(runner, job=Job(compute, seed, cache and cache / key[:24]))
+        found = attack_classifier(resumable, each.name, each.attack, each.perturbation, bare, defended)
+        controls = {trial.condition.defence: trial for trial in found}
+        for target in defended:
+            name, control = ADAPTIVE_PREFIX + each.name, controls.get(target.defence_name)
+            found.append(attack_adaptively(resumable, name, each.attack, each.perturbation, target, control))
+        trials += found
+
+    timing = {"seconds": round(time.monotonic() - began, 1), "device": compute.device_name, "versions": versions}
+    return Evaluation(
+        tiles.about,
+        runner.tiles.index[["id", "group", "label"]],
+        runner.tiles.tiles[: example_count(shape)],
+        trials,
+        {CLASSIFIER: ClassifierFacts()},
+        dict.fromkeys(defences, DefenceFacts()),
+        seed,
+        census=census_of(tiles.index, tiles.about.classes),
+        timings={"evaluate": timing | {"precision": compute.precision}},
+    )
+
+
+def _fingerprint(targets: Sequence[Target], clean: Sequence[Trial]) -> str:
+    """Of our code, and of the models by their weights and by what they do, since their code cannot be read."""
+    digest = hashlib.sha256(content_digest(sorted(Path(__file__).parents[1].rglob("*.py"))).encode())
+    for target, trial in zip(targets, clean, strict=True):
+        seed_globals(0)
+        sample = target.sample.clone().requires_grad_()
+        logits = target.logits(sample, 1, TileGenerators.of(sample), precise=True)
+        gradient = torch.autograd.grad(logits[..., 0].sum(), sample)
+        digest.update(f"{target.defence_name} {trial.probabilities.shape}".encode() + trial.probabilities.tobytes())
+        for tensor in (*gradient, *target.classifier.state_dict().values(), *target.defence.state_dict().values()):
+            if isinstance(tensor, torch.Tensor):
+                digest.update(tensor.detach().cpu().double().numpy().tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,114 @@
+"""From the entries of `params.yaml` to the library's runner and protocols."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from robustpath.attacks.adaptive import Adaptive
+from robustpath.attacks.named import attack_named
+from robustpath.attacks.target import Target
+from robustpath.classifiers.storage import load_classifier
+from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX
+from robustpath.config.base import NONE
+from robustpath.data.store import TileStore
+from robustpath.defences.description import JOINT_CLASSIFIER
+from robustpath.defences.storage import load_purifier
+from robustpath.evaluation.protocols import attack_adaptively, attack_classifier, check_by_attacking_again
+from robustpath.evaluation.records import Trial
+from robustpath.evaluation.runner import Runner
+from robustpath.evaluation.storage import load_trials, save_trials
+from robustpath.imaging.batches import to_batch
+from robustpath.perturbations import perturbation_of
+from robustpath.perturbations.ball import Ball
+from robustpath.pipeline.paths import ATTACKED, CLASSIFIERS, PURIFIERS, TILES
+from robustpath.pipeline.running import Stage
+
+
+class Evaluator:
+    """A method for each evaluating stage, which gives its trials."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self.params, settings = stage, stage.params, stage.params.evaluation
+        tiles = TileStore(TILES).split(settings.split).shuffled(self.params.seed).first(settings.tiles)
+        self.runner = Runner(stage.job, tiles, settings.draws, settings.chunk, keeps_all_tiles=True)
+
+    def save(self, trials: list[Trial], folder: Path) -> None:
+        if self.stage.is_main:
+            save_trials(trials, folder)
+
+    def score(self, classifier: str) -> list[Trial]:
+        target = self._bare(classifier)
+        trials = self.runner.clean([target])
+        self.stage.timing.setdefault("tiles_per_second", {})[classifier] = self._tiles_per_second(target)
+        return trials
+
+    def attack(self, classifier: str, name: str) -> list[Trial]:
+        entry, target, trials = self.params.attacks[name], self._bare(classifier), []
+        runner, attack = self.runner.first(entry.tiles), attack_named(**entry.settings)
+        is_shared = attack.for_transfer() is attack or not all(map(self.params.is_joint, self.params.defence_names))
+        for budget in entry.budgets:
+            trials += attack_classifier(runner, name, attack, perturbation_of(budget), target, is_shared=is_shared)
+        return trials
+
+    def triage(self, classifier: str) -> list[Trial]:
+        runner, target, trials = replace(self.runner, keeps_all_tiles=False), self._bare(classifier), []
+        attack = attack_named("Triage", effort=self.params.evaluation.triage)
+        for budget in self.params.triage_budgets(classifier):
+            name = "triage" + "-unrounded" * (not budget[2])
+            while name in self.params.attacks:
+                name += "-all"
+            trials += attack_classifier(runner, name, attack, perturbation_of(budget), target)
+        return trials
+
+    def purify(self, name: str) -> list[Trial]:
+        attacks, defence = self.params.attacks_behind(name), load_purifier(PURIFIERS / name)
+        targets = [self._bare(classifier, name).behind(defence, name) for classifier in attacks]
+        stored = [
+            (trial, target)
+            for target in targets
+            for attack in attacks[target.name]
+            for trial in load_trials(ATTACKED / target.name / attack)
+            if trial.attack and trial.attack.shared
+        ]
+        return [*(self.runner.clean(targets) if targets else ()), *(self.runner.rescore(*pair) for pair in stored)]
+
+    def adaptive(self, name: str) -> list[Trial]:
+        entry, effort, trials = self.params.adaptive[name], self.params.evaluation.triage, []
+        runner, attack = self.runner.first(entry.tiles), attack_named(**entry.settings)
+        target = bare = self._bare(entry.classifier, entry.defence)
+        if entry.defence != NONE:
+            target = bare.behind(load_purifier(PURIFIERS / entry.defence), entry.defence)
+        for change in map(perturbation_of, entry.budgets):
+            controls = []
+            if target.is_defended and (naive := attack.for_transfer()):
+                controls = runner.attack(
+                    BARE_PREFIX + name, naive, change, bare, [target], control_for=ADAPTIVE_PREFIX + name
+                )
+            trial = attack_adaptively(runner, ADAPTIVE_PREFIX + name, attack, change, target, *controls)
+            if isinstance(attack, Adaptive) and isinstance(change, Ball) and 0 < change.eps == max(entry.eps):
+                trial.checks.extend(
+                    check_by_attacking_again(runner.first(entry.check_tiles), trial, attack, change, target)
+                )
+            trials += [trial, *controls]
+            if effort and change.eps and target.is_defended and not entry.is_triage_of_all_tiles:
+                everywhere, triage = replace(self.runner, keeps_all_tiles=False), attack_named("Triage", effort=effort)
+                trials.append(attack_adaptively(everywhere, f"triage-{name}", triage, change, target))
+        return trials
+
+    def _bare(self, classifier: str, defence: str = NONE) -> Target:
+        folder = CLASSIFIERS / classifier
+        if self.params.is_joint(defence):
+            folder = PURIFIERS / defence / JOINT_CLASSIFIER
+        return self.runner.target(load_classifier(folder, trust_code=True), classifier)
+
+    @torch.no_grad()
+    def _tiles_per_second(self, target: Target) -> float:
+        """In float32 on one chunk: the best of three passes."""
+        tiles, seconds = to_batch(self.runner.tiles.tiles[: self.runner.chunk], target.compute.device), []
+        for _ in range(3):
+            began = time.perf_counter()
+            target.classifier(tiles).cpu()
+            seconds.append(time.perf_counter() - began)
+        return len(tiles) / min(seconds)

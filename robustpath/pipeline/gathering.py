@@ -1,0 +1,61 @@
+"""One evaluation from the trials of the entries that `params.yaml` names. Leftovers of removed ones are not read."""
+
+import json
+
+import pandas as pd
+
+from robustpath.config.params import Params
+from robustpath.data.store import TileStore
+from robustpath.evaluation.records import ClassifierFacts, DefenceFacts, Evaluation, census_of
+from robustpath.evaluation.storage import load_trials
+from robustpath.pipeline.paths import (
+    ADAPTIVE,
+    ATTACKED,
+    CLASSIFIERS,
+    HISTORY,
+    PURIFIED,
+    SCORES,
+    TILES,
+    TIMINGS,
+    TRIAGED,
+)
+from robustpath.pipeline.plans import plans
+
+
+def gather(params: Params) -> Evaluation:
+    store, settings = TileStore(TILES), params.evaluation
+    tiles = store.split(settings.split).shuffled(params.seed).first(settings.tiles)
+    folders = [
+        *(SCORES / name for name in params.classifiers),
+        *(ATTACKED / name / attack for name in params.classifiers for attack in params.attacks_on(name)),
+        *(TRIAGED / name for name in params.classifiers if params.triage_budgets(name)),
+        *(PURIFIED / name for name in params.defence_names),
+        *(ADAPTIVE / name for name in params.adaptive),
+    ]
+    stages = [name for name, plan in plans(params).items() if plan.settings and name != "report"]
+    return Evaluation(
+        store.about,
+        tiles.index[["id", "group", "label"]],
+        tiles.tiles,
+        [trial for folder in folders for trial in load_trials(folder)],
+        {name: _classifier(params, name) for name in params.classifiers},
+        {name: _defence(params, name) for name in params.defence_names},
+        params.seed,
+        settings.split,
+        census=census_of(store.index, store.about.classes),
+        timings={name: json.loads(file.read_text()) for name in stages if (file := TIMINGS / f"{name}.json").exists()},
+    )
+
+
+def _classifier(params: Params, name: str) -> ClassifierFacts:
+    entry, history = params.classifiers[name], CLASSIFIERS / name / HISTORY
+    epochs = pd.read_csv(history).to_dict("records") if history.exists() else []
+    is_adversarial = entry.adversarial is not None
+    return ClassifierFacts(entry.arch or "", entry.input_size, name in params.attackable, is_adversarial, epochs)
+
+
+def _defence(params: Params, name: str) -> DefenceFacts:
+    if name not in params.purifiers:
+        return DefenceFacts(params.is_joint(name))
+    backbone = params.backbone.model_dump(mode="json")
+    return DefenceFacts(distillation=params.purifiers[name].model_dump(mode="json") | {"backbone": backbone})
