@@ -55,6 +55,9 @@ class SmallestFlip(Attack[Ball]):
     def is_strong(self, target: Target, perturbation: Ball) -> bool:
         return Triage(self.effort).is_strong(target, perturbation)
 
+    def for_transfer(self) -> None:
+        """Its tiles lie just past one model's boundary."""
+
     def tiles_at_once(self, target: Target) -> int:
         return Triage(self.effort).tiles_at_once(target)
 

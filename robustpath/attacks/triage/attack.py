@@ -1,7 +1,7 @@
 """The order of Triage's stages, and which tiles go on to each."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -60,6 +60,9 @@ class Triage(Attack[Ball]):
 
     def is_strong(self, target: Target, perturbation: Ball) -> bool:
         return self.effort >= 1
+
+    def for_transfer(self) -> "Triage":
+        return replace(self, whole_budget=True)
 
     def tiles_at_once(self, target: Target) -> int:
         """Many batches, so that the few tiles of the late rounds still fill one."""

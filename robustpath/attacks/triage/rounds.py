@@ -32,14 +32,16 @@ class Round:
 
 
 WITHOUT_NOISE = (
-    Round(4, "clean"),
-    Round(2, "clean", aims=LIKELY_CLASSES),
-    Round(8, "random"),
-    Round(10, "clean", aims=LIKELY_CLASSES, hope=0.5, pace=1),
-    Round(30, "random", aims=4, hope=0.1, pace=2),
-    Round(60, "best", aims=1, hope=0.04, pace=2, first_step=1, stored=True),
-    Round(60, "random", aims=2, hope=0.02, pace=2),
-    Round(100, "best", aims=1, hope=0.01, pace=2, first_step=0.5, stored=True),
+    Round(5, "clean"),
+    Round(3, "clean", aims=LIKELY_CLASSES),
+    Round(10, "random"),
+    Round(12, "clean", aims=LIKELY_CLASSES, hope=1, pace=1),
+    Round(25, "random", aims=4, hope=0.3, pace=2),
+    Round(25, "random", aims=3, hope=0.15, pace=2, first_step=4),
+    Round(60, "best", aims=1, hope=0.1, pace=2, first_step=1, stored=True),
+    Round(60, "random", aims=2, hope=0.05, pace=2),
+    Round(60, "random", aims=2, hope=0.03, pace=2, first_step=4),
+    Round(100, "best", aims=1, hope=0.02, pace=2, first_step=0.5, stored=True),
 )
 WITH_NOISE = (
     Round(10, "clean", first_step=1),
