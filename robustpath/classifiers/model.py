@@ -1,19 +1,22 @@
 """The wrapper that makes any network a module from tiles in [0, 1] to logits."""
 
+import copy
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any, TypedDict
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypedDict
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from robustpath.classifiers.nets import build_net, offline_form, whole_patches
+from robustpath.classifiers.outputs import Reading, read_logits, tensors_in
 from robustpath.config.classifier import FAMILIES
-from robustpath.errors import UserError
+from robustpath.runtime.placing import ModuleT
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+Channels = tuple[float, ...]
 
 
 class Crop(TypedDict):
@@ -31,6 +34,7 @@ class Blueprint:
     classes: list[str]
     size: int
     input_size: int
+    """0 leaves tiles as they are."""
     mean: tuple[float, ...]
     std: tuple[float, ...]
     options: dict[str, Any] = field(default_factory=dict)
@@ -43,6 +47,8 @@ class Blueprint:
     channels_last: bool = True
     origin: dict[str, Any] | None = None
     """What builds an `arch` of "huggingface" or "factory"."""
+    reading: Reading | None = None
+    """How the network's output becomes logits. Without one it is logits already."""
 
 
 class TileClassifier(nn.Module):
@@ -67,10 +73,21 @@ class TileClassifier(nn.Module):
     def classes(self) -> list[str]:
         return self.blueprint.classes
 
+    def put_in_order(self, classes: list[str]) -> None:
+        """From now on, logits come in the order of `classes`, which are this classifier's own."""
+        places = dict(zip(self.classes, self.blueprint.outputs or range(len(classes)), strict=True))
+        self.blueprint = replace(self.blueprint, classes=list(classes), outputs=[places[name] for name in classes])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        copied = memo[id(self)] = type(self).__new__(type(self))
+        memo.update(_computed_tensors(self) | memo)
+        copied.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return copied
+
     def prepare(self, tiles: Tensor) -> Tensor:
         plan = self.blueprint
         side = plan.crop["resized"] if plan.crop else plan.input_size
-        if tiles.shape[-2:] != (side, side):
+        if side and tiles.shape[-2:] != (side, side):
             if plan.pillow_filter:
                 tiles = _resize_like_pillow(tiles.float(), side, plan.pillow_filter)
             else:
@@ -82,8 +99,11 @@ class TileClassifier(nn.Module):
         return ((tiles - self.mean) / self.std).contiguous(memory_format=layout)
 
     def forward(self, tiles: Tensor) -> Tensor:
-        output = self.net(self.prepare(tiles))
-        logits = getattr(output, "logits", output)
+        if self.blueprint.reading:
+            logits = read_logits(self.net, self.prepare(tiles), self.blueprint.reading)
+        else:
+            output = self.net(self.prepare(tiles))
+            logits = getattr(output, "logits", output)
         return logits[:, self.blueprint.outputs] if self.blueprint.outputs else logits
 
     def features(self, tiles: Tensor) -> Tensor:
@@ -97,6 +117,16 @@ class TileClassifier(nn.Module):
                     hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: last.update(read=inputs[0])))
             logits = self(tiles)
         return last.get("read", logits).flatten(1)
+
+
+def copy_of(net: ModuleT) -> ModuleT:
+    """A deep copy, also of a network that keeps computed tensors, as weight norm and cached feature maps do."""
+    return copy.deepcopy(net, _computed_tensors(net))
+
+
+def _computed_tensors(net: nn.Module) -> dict[int, Any]:
+    kept = (tensor for layer in net.modules() for _, tensor in tensors_in(vars(layer)))
+    return {id(tensor): tensor.detach().clone() for tensor in kept if not tensor.is_leaf}
 
 
 def _resize_like_pillow(tiles: Tensor, side: int, mode: str) -> Tensor:
@@ -113,23 +143,6 @@ def _contiguous_output(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
     return output.contiguous()
 
 
-def build_net(arch: str, num_classes: int, size: int, options: dict[str, Any], pretrained: bool = False) -> nn.Module:
-    if arch in FAMILIES:
-        # By name, so that a stage depends only on the architectures that it uses.
-        return import_module(f"robustpath.classifiers.{FAMILIES[arch]}").build(arch, num_classes, size, **options)
-    import timm
-
-    if not timm.is_model(arch):
-        raise UserError(f"no architecture is called '{arch}'; use {', '.join(FAMILIES)} or a timm name like resnet50")
-    defaults = timm.get_pretrained_cfg(arch)
-    if defaults and defaults.fixed_input_size:
-        options = {"img_size": size, **options}
-    try:
-        return timm.create_model(arch, pretrained=pretrained, num_classes=num_classes, **options)
-    except TypeError as error:
-        raise UserError(f"{arch} does not take these options ({error}); remove or rename them") from None
-
-
 def create(
     arch: str,
     num_classes: int,
@@ -142,16 +155,23 @@ def create(
     pretrained: bool = False,
     **options: Any,
 ) -> TileClassifier:
-    """An untrained classifier for tiles of side `size`. `options` go to the architecture."""
-    net = build_net(arch, num_classes, input_size or size, options, pretrained)
-    own = {"mean": (0.0,) * 3, "std": (1.0,) * 3} if arch == "histogram" else getattr(net, "pretrained_cfg", {})
-    blueprint = Blueprint(
-        arch=arch,
-        classes=classes or [str(number) for number in range(num_classes)],
-        size=size,
-        input_size=input_size or size,
-        mean=tuple(mean or own.get("mean", IMAGENET_MEAN)),
-        std=tuple(std or own.get("std", IMAGENET_STD)),
-        options=options,
-    )
-    return TileClassifier(net, blueprint)
+    """An untrained classifier for tiles of side `size`. `options` go to the architecture.
+
+    For a network that cuts its input into patches, the input size is rounded up so that it sees the whole tile.
+    """
+    side = input_size or size
+    net = build_net(arch, num_classes, side, options, pretrained)
+    if arch not in FAMILIES and (whole := whole_patches(net, side)) != side:
+        side, options = whole, options | ({"img_size": whole} if options.get("img_size") == side else {})
+        net = build_net(arch, num_classes, side, options, pretrained)
+    if arch == "histogram":
+        mean, std = mean or (0.0,) * 3, std or (1.0,) * 3
+    arch, options = offline_form(arch, options)
+    classes = classes or [str(number) for number in range(num_classes)]
+    return TileClassifier(net, Blueprint(arch, classes, size, side, *normalisation(net, mean, std), options))
+
+
+def normalisation(net: nn.Module, mean: Channels | None, std: Channels | None) -> tuple[Channels, Channels]:
+    """The given mean and deviation, else the network's own, else ImageNet's."""
+    own = getattr(net, "pretrained_cfg", {})
+    return tuple(mean or own.get("mean", IMAGENET_MEAN)), tuple(std or own.get("std", IMAGENET_STD))

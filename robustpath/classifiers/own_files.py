@@ -1,11 +1,12 @@
 """The user's files that importing a classifier reads. Free of torch, so that checking parameters stays quick."""
 
-import ast
+import json
 import re
 from pathlib import Path
 
+from robustpath.classifiers.sources import python_files
 from robustpath.config.classifier import Classifier
-from robustpath.errors import UserError
+from robustpath.errors import UserError, brief
 
 DESCRIPTION_FILE, WEIGHTS_FILE = "classifier.json", "model.safetensors"
 HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
@@ -28,32 +29,27 @@ def factory_parts(factory: str) -> tuple[Path, str]:
     return Path(file), function
 
 
-def python_files(file: Path) -> list[Path]:
-    """A factory's file, and all that it imports from its own folder, directly or not."""
-    if not file.is_file():
-        raise UserError(f"factory: {file.absolute()} is not a file; write it as file.py:function")
-    files = [file]
-    for source in files:  # grows as imports are found
-        for module in _imported_paths(source, file.parent):
-            found = (module.with_suffix(".py"), module / "__init__.py")
-            files += [path for path in found if path.is_file() and path not in files]
-    return files
-
-
-def _imported_paths(source: Path, root: Path) -> list[Path]:
+def own_classes(entry: Classifier) -> list[str] | None:
+    """The class names that a robustpath folder or a Hugging Face model brings, in the order of its outputs."""
+    files_read(entry)
+    if entry.checkpoint and Path(entry.checkpoint).is_dir():
+        return json.loads(Path(entry.checkpoint, DESCRIPTION_FILE).read_bytes())["classes"]
+    if not entry.huggingface:
+        return None
+    file = Path(entry.huggingface, "config.json")
     try:
-        tree = ast.parse(source.read_bytes(), source)
-    except SyntaxError as error:
-        raise UserError(f"factory: {source}, line {error.lineno}, is not valid Python ({error.msg}); mend it") from None
-    paths = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
-            base = source.parents[level - 1] if 0 < level <= len(source.relative_to(root).parts) else root
-            for alias in node.names:
-                parts = f"{package}.{alias.name}".strip(".").split(".")
-                paths += [base.joinpath(*parts[: end + 1]) for end in range(len(parts))]
-    return paths
+        if not file.is_file():
+            from huggingface_hub import hf_hub_download
+
+            file = Path(hf_hub_download(entry.huggingface, file.name))
+        config = json.loads(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"huggingface: the config.json of {entry.huggingface} cannot be read ({brief(error)}); check the name"
+        ) from None
+    labels = config.get("id2label") or {}
+    names = config.get("label_names") or [labels[number] for number in sorted(labels, key=int)]
+    return [str(name) for name in names] if len(names) > 1 else None
 
 
 def _checkpoint_files(path: Path) -> list[Path]:

@@ -2,18 +2,19 @@
 
 import os
 from dataclasses import asdict
-from importlib import import_module
 from pathlib import Path
 
 from safetensors.torch import load_file
 
-from robustpath.classifiers.model import Blueprint, TileClassifier, build_net
+from robustpath.classifiers import factory
+from robustpath.classifiers.model import Blueprint, TileClassifier
+from robustpath.classifiers.nets import build_net
 from robustpath.classifiers.own_files import DESCRIPTION_FILE, WEIGHTS_FILE
 from robustpath.errors import UserError
 from robustpath.runtime.files import read_description, write_description
 from robustpath.runtime.weights import save_weights
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_classifier(classifier: TileClassifier, folder: Path) -> None:
@@ -35,11 +36,14 @@ def load_classifier(path: str | os.PathLike[str], *, trust_code: bool = False) -
     blueprint = read_blueprint(folder)
     if blueprint.arch == "factory" and not trust_code:
         raise UserError(f"{folder / DESCRIPTION_FILE} holds Python code; if you trust it, pass trust_code=True")
-    if blueprint.origin and blueprint.arch in ("factory", "huggingface"):
-        # By name, so that a stage neither waits for nor depends on code that it does not use.
-        builder = import_module(f"robustpath.classifiers.imported.{blueprint.arch}")
-        net = builder.build(blueprint.origin, blueprint.options)
+    if blueprint.origin and blueprint.arch == "factory":
+        net = factory.rebuild(blueprint.origin, blueprint.options)
+    elif blueprint.origin and blueprint.arch == "huggingface":
+        from robustpath.classifiers import huggingface  # here, since transformers takes seconds to import
+
+        net = huggingface.build(blueprint.origin)
     else:
-        net = build_net(blueprint.arch, len(blueprint.classes), blueprint.input_size, blueprint.options)
+        width = blueprint.reading["width"] if blueprint.reading else len(blueprint.classes)
+        net = build_net(blueprint.arch, width, blueprint.input_size, blueprint.options)
     net.load_state_dict(load_file(folder / WEIGHTS_FILE))
     return TileClassifier(net, blueprint).eval()

@@ -18,7 +18,7 @@ from robustpath.config.base import (
     UserPath,
 )
 
-# Architectures of our own, and the module under robustpath.classifiers that holds each. The rest are timm's.
+# Architectures of our own, and the module under robustpath.classifiers that holds each. The rest are others'.
 FAMILIES = {"wasa_small": "wasa", "wasa_tiny": "wasa", "dct": "dct", "dct_tiny": "dct", "histogram": "histogram"}
 
 
@@ -48,9 +48,19 @@ class AdversarialTraining(Section):
     """Epochs over which the budget grows from 0."""
 
 
+class StainTraining(Section):
+    strength: Share = 0.2
+    """Each stain's amount is scaled within 1 +- this, and shifted within a quarter of it."""
+    steps: PositiveCount = 1
+    """Gradient steps toward the worst stain, for each batch."""
+    share: Share = 1.0
+    """The share of each batch that gets its worst stain."""
+
+
 class Classifier(Section):
     arch: str | None = None
-    """`wasa_small`, `wasa_tiny`, `dct`, `dct_tiny`, `histogram`, or a timm name such as `resnet50.a1_in1k`."""
+    """`wasa_small`, `wasa_tiny`, `dct`, `dct_tiny`, `histogram`, a timm name such as `resnet50.a1_in1k`, or
+    `torchvision:NAME`."""
     options: Options = {}
     """Arguments of the architecture, such as WaSA-Net's `levels`, `keep_ratio` and `priors`."""
     pretrained: bool = False
@@ -64,6 +74,8 @@ class Classifier(Section):
 
     checkpoint: UserPath | None = None
     """Your weights for `arch` or `factory` (safetensors or a state dict), or a robustpath classifier folder."""
+    checkpoint_key: str | None = None
+    """Which weights to evaluate where `checkpoint` holds several sets, such as `state_dict_ema`."""
     huggingface: UserPath | None = None
     """Your Hugging Face image classifier: a hub id or a folder."""
     factory: UserPath | None = None
@@ -103,6 +115,8 @@ class Classifier(Section):
     """Augmentation."""
     adversarial: AdversarialTraining | None = None
     """PGD adversarial training. The best epoch is then chosen by accuracy under that attack too."""
+    worst_stain: StainTraining | None = None
+    """Training on each tile's worst stain, before any `adversarial` attack. It counts toward the best epoch too."""
 
     @property
     def is_imported(self) -> bool:
@@ -118,12 +132,15 @@ class Classifier(Section):
             raise KeyedError("arch", "name an architecture, such as resnet50, wasa_tiny or dct_tiny")
         if self.huggingface and self.checkpoint:
             raise KeyedError("checkpoint", "a Hugging Face model brings its own weights; remove this key")
+        if self.checkpoint_key and not self.checkpoint:
+            raise KeyedError("checkpoint_key", "it chooses among the weights in a `checkpoint`; give one")
         if self.factory and ":" not in self.factory:
             raise KeyedError("factory", "write it as file.py:function")
-        if self.pretrained and (self.is_imported or self.arch in FAMILIES):
+        if self.pretrained and (self.is_imported or self.arch in FAMILIES or str(self.arch).startswith("torchvision:")):
             raise KeyedError("pretrained", "only a timm architecture trained here can start from it; set it to false")
-        if self.is_imported and self.adversarial:
-            raise KeyedError("adversarial", "your own model is evaluated, not trained; remove this key")
+        for key in ("adversarial", "worst_stain"):
+            if self.is_imported and getattr(self, key):
+                raise KeyedError(key, "your own model is evaluated, not trained; remove this key")
         if self.classes and not self.is_imported:
             raise KeyedError("classes", "a model trained here takes its classes from the data; remove this key")
         if (self.factory or (self.arch and self.checkpoint)) and not self.classes:

@@ -1,5 +1,7 @@
 import argparse
+import collections
 import copy
+import datetime
 import subprocess
 import sys
 from pathlib import Path
@@ -15,12 +17,16 @@ from torchvision import transforms
 
 from robustpath.classifiers import create
 from robustpath.classifiers.imported import import_classifier
+from robustpath.classifiers.imported.adopting import adopt
 from robustpath.classifiers.model import IMAGENET_MEAN, IMAGENET_STD
-from robustpath.classifiers.own_files import files_read
+from robustpath.classifiers.own_files import files_read, own_classes
 from robustpath.classifiers.storage import load_classifier, save_classifier
 from robustpath.config.classifier import Classifier
+from robustpath.config.run import Runtime
 from robustpath.errors import UserError
 from robustpath.imaging.batches import to_batch
+from robustpath.runtime.compute import choose_compute
+from robustpath.runtime.speed import FastClassifier
 
 CLASSES, OWN_CLASSES, TO_DATA_ORDER = ["fat", "stroma", "tumour"], ("tumour", "fat", "stroma"), [1, 2, 0]
 ARCH, MEAN, STD = "test_resnet", (0.7, 0.5, 0.6), (0.1, 0.2, 0.15)
@@ -109,6 +115,19 @@ def test_rounding_in_the_resize_hides_no_gradient_even_on_white(own_model):
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 
+def averaged(state):
+    return state | {"fc.bias": state["fc.bias"] + torch.arange(3)}
+
+
+class Settings(dict):
+    pass
+
+
+class Trap:
+    def __reduce__(self):
+        return open, ("ran", "w")
+
+
 def prefixed(prefix, state):
     return {prefix + name: tensor for name, tensor in state.items()}
 
@@ -120,12 +139,36 @@ def prefixed(prefix, state):
         lambda state: {"state_dict": prefixed("model.", state), "epoch": 3, "loss": torch.tensor(0.1)},
         lambda state: {"model": state, "args": argparse.Namespace(lr=0.1), "best": np.float64(0.9), "optimizer": {}},
         lambda state: {"model_state_dict": {name: tensor for name, tensor in state.items() if tensor.ndim}},
+        lambda state: {
+            "state_dict": prefixed("net.module.", state) | {"criterion.weight": torch.ones(3), "freq": torch.ones(3)},
+            "hyper_parameters": Settings(root=Path("tiles"), day=datetime.date(2020, 1, 1), model=Settings(depth=1)),
+            "optimizer_states": [{"state": {0: {"exp_avg": torch.ones(2)}}}],
+            "history": collections.defaultdict(list, loss=collections.deque([np.ones(2)])),
+            "trap": Trap(),
+        },
+        lambda state: state | {"loss_fn.pos_weight": torch.ones(1), "n_averaged": torch.tensor(3), "total_ops": TILES},
+        lambda state: {"run": {"model": state, "best": state}, "rng": np.random.get_state()},
     ],
 )
-def test_checkpoints_as_people_save_them_equal_a_clean_one(own_model, wrap):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_checkpoints_as_people_save_them_equal_a_clean_one(own_model, wrap, zipped):
     save_file(own_model.state_dict(), "own.safetensors")
-    torch.save(wrap(own_model.state_dict()), "own.pth.tar")
+    torch.save(wrap(own_model.state_dict()), "own.pth.tar", _use_new_zipfile_serialization=zipped)
     assert torch.equal(from_checkpoint("own.pth.tar")(TILES), from_checkpoint("own.safetensors")(TILES))
+    assert not Path("ran").exists()
+
+
+def test_one_of_several_models_is_chosen_by_its_key(own_model):
+    torch.save({"state_dict": own_model.state_dict(), "ema": averaged(own_model.state_dict())}, "own.pt")
+    plain, average = (from_checkpoint(checkpoint_key=key)(TILES) for key in ("state_dict", "ema"))
+    torch.testing.assert_close(average - plain, torch.tensor(TO_DATA_ORDER).float().expand(24, 3))
+    refusal("use one of state_dict, ema", from_checkpoint, checkpoint_key="best")
+
+
+def test_a_wrappers_normalisation_is_not_dropped_silently(own_model):
+    torch.save(prefixed("model.", own_model.state_dict()) | {"mean": torch.tensor(MEAN)}, "own.pt")
+    refusal("unexpected: mean", from_checkpoint, mean=None)
+    torch.testing.assert_close(from_checkpoint()(TILES), own_model(own_inputs())[:, TO_DATA_ORDER])
 
 
 @pytest.mark.parametrize(
@@ -135,7 +178,10 @@ def test_checkpoints_as_people_save_them_equal_a_clean_one(own_model, wrap):
         (lambda state: state | {"extra": torch.ones(1)}, "unexpected: extra"),
         (lambda state: state | {"fc.bias": torch.ones(5)}, r"fc.bias is \[5\], not \[3\]"),
         (lambda state: state | {"fc.bias": torch.full((3,), torch.nan)}, "not finite"),
-        (lambda state: {"model": state, "model_ema": state}, r"several models \(model, model_ema\)"),
+        (lambda state: {"model": state, "model_ema": averaged(state)}, r"several models \(model, model_ema\)"),
+        (lambda state: prefixed("a.", state) | prefixed("ema.", averaged(state)), r"several models \(a, ema\)"),
+        (lambda state: state | {"layer1.1.bn1.weight": torch.ones(4)}, "unexpected: layer1.1.bn1.weight"),
+        (lambda state: prefixed("body.", state) | {"head.weight": torch.ones(3, 3)}, "unexpected: head.weight"),
         (lambda state: {"epoch": 3}, "holds no weights"),
         (lambda state: torch.nn.Linear(1, 1), "pickled torch.nn.modules.linear.Linear"),
     ],
@@ -170,6 +216,9 @@ def test_a_saved_folder_is_imported_again_in_any_class_order(own_model):
     again = import_classifier(Classifier(checkpoint="saved"), CLASSES[::-1], 32)
     assert torch.equal(again(TILES), first(TILES).flip(1))
     assert files_read(Classifier(checkpoint="saved")) == sorted(Path("saved").iterdir())
+    assert own_classes(Classifier(checkpoint="saved")) == CLASSES
+    larger = import_classifier(Classifier(checkpoint="saved"), CLASSES, 64)
+    assert torch.equal(larger(functional.interpolate(TILES, 64)).argmax(1), first(TILES).argmax(1))
     refusal("mean: .* describes itself", imported, checkpoint="saved", mean=(0, 0, 0))
 
 
@@ -196,6 +245,24 @@ def test_a_factory_takes_options_and_weights_and_its_folder_runs_code_only_if_tr
     torch.testing.assert_close(loaded(TILES), expected)
 
 
+def test_a_last_sigmoid_is_read_alike_when_imported_adopted_saved_and_sped_up():
+    code = FACTORY.replace("return z", "return {'probs': (200 * z).sigmoid(), 'maps': x}")
+    exec(code, own := {})
+    net = own["Net"](outputs=1).eval()
+    torch.save(net.state_dict(), "own.pt")
+    Path("own.py").write_text(code)
+    entry = Classifier(factory="own.py:Net", checkpoint="own.pt", options={"outputs": 1}, classes=("yes", "no"))
+    save_classifier(import_classifier(entry, ["no", "yes"], 32), Path("saved"))
+    loaded = load_classifier("saved", trust_code=True)
+    logits = loaded(TILES)
+    assert torch.equal(logits.flip(1), adopt(net, ["yes", "no"], TILES, mean=IMAGENET_MEAN, std=IMAGENET_STD)(TILES))
+    z = 200 * net.fc(net(transforms.Normalize(IMAGENET_MEAN, IMAGENET_STD)(TILES))["maps"].flatten(1))
+    torch.testing.assert_close(logits, torch.cat([z / 2, -z / 2], 1), rtol=1e-3, atol=1e-3)
+    fast = FastClassifier(loaded, 32, choose_compute(Runtime(device="cpu", precision="bfloat16")))
+    tiles = TILES.clone().requires_grad_()
+    assert torch.autograd.grad(fast(tiles)[:, 0].sum(), tiles)[0].flatten(1).any(1).all()
+
+
 def test_each_factory_imports_its_own_neighbours_and_they_are_tracked():
     for width in (2, 3):
         files = {
@@ -219,15 +286,13 @@ def test_each_factory_imports_its_own_neighbours_and_they_are_tracked():
     [
         (FACTORY, {"factory": "own.py:net"}, "no attribute 'net'"),
         (FACTORY, {"options": {"depth": 2}}, "unexpected keyword argument 'depth'"),
-        (FACTORY, {"options": {"outputs": 4}}, r"3 are listed.*\[2, 4\]"),
+        (FACTORY, {"options": {"outputs": 4}}, r"there are 3.*\[N, 4\]"),
         (FACTORY, {"input_size": 64}, "64 px.*`input_size`"),
-        (FACTORY.replace("return z", "return z.softmax(1)"), {}, "remove its last softmax"),
         (FACTORY.replace("self.conv(x)", "self.conv(x).detach()"), {}, "no gradient"),
-        (FACTORY.replace("return z", "return z, x"), {}, "returns one tensor"),
         ("def Net(): pass", {}, "returned a NoneType"),
         ("def Net(:", {}, "own.py, line 1"),
     ],
-    ids=range(9),
+    ids=range(7),
 )
 def test_a_factory_that_cannot_be_evaluated_is_refused(code, entry, message):
     refusal(message, from_factory, code, **entry)

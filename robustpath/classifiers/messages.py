@@ -1,12 +1,8 @@
-"""Keeping a refusal to one line."""
+"""Saying on one line why weights do not fit."""
 
 from collections.abc import Iterable
 
 from robustpath.errors import few
-
-
-def brief(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
 def mismatch(missing: Iterable[object], unexpected: Iterable[object], misshapen: Iterable[object]) -> str:

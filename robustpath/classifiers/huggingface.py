@@ -11,10 +11,10 @@ from safetensors import SafetensorError
 from torch import nn
 from transformers import CONFIG_MAPPING, AutoImageProcessor, AutoModelForImageClassification
 
-from robustpath.classifiers.imported.messages import brief, mismatch
+from robustpath.classifiers.messages import mismatch
 from robustpath.classifiers.model import Blueprint, Crop, TileClassifier
 from robustpath.config.classifier import Classifier
-from robustpath.errors import UserError
+from robustpath.errors import UserError, brief
 
 ARCH = "huggingface"
 FILTERS = ("bilinear", "bicubic")
@@ -22,7 +22,7 @@ LARGEST_DIFFERENCE = 2.5 / 255  # libraries may round differently along each axi
 BY_HAND = "set `input_size`, `mean` and `std`, or wrap the model in a `factory`"
 
 
-def build(origin: dict[str, Any], options: dict[str, Any]) -> nn.Module:
+def build(origin: dict[str, Any]) -> nn.Module:
     # An attention implementation may name a kernel to download and run.
     fields = {key: value for key, value in origin["config"].items() if "_implementation" not in key}
     config = CONFIG_MAPPING[fields["model_type"]].from_dict(fields)
