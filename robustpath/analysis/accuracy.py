@@ -1,8 +1,6 @@
-"""Per-tile records as scores, and the accuracy of every condition."""
+"""An evaluation's trials as per-tile scores, and scores as accuracies with intervals."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -10,104 +8,91 @@ import pandas as pd
 
 from robustpath.analysis.intervals import Estimate, accuracy_interval, difference_interval, group_codes
 from robustpath.config.base import NONE
-from robustpath.errors import UserError
-from robustpath.evaluation.records import CONDITION, BudgetKey, Condition
+from robustpath.evaluation.records import Condition, Evaluation, Trial
 
 RULES = ("mean", "vote", "worst")
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """The records of one condition, on a prefix of the evaluation order."""
-
-    condition: Condition
-    records: pd.DataFrame
-
-    @cached_property
-    def n(self) -> int:
-        return len(self.records)
-
-    @cached_property
-    def budget(self) -> BudgetKey:
-        return BudgetKey.of(self.condition.norm, self.condition.eps)
-
-    @cached_property
-    def targeted(self) -> bool:
-        return bool((self.records["target"] != "").any())
-
-    @property
-    def is_white_box(self) -> bool:
-        """Whether the attacker saw everything that the tile then went through."""
-        return self.condition.threat == "adaptive" or self.condition.defence == NONE
-
-    @cached_property
-    def scores(self) -> dict[str, np.ndarray]:
-        """For each rule, every tile's score in [0, 1]."""
-        share = self.records["correct_draws"].to_numpy() / self.records["draws"].to_numpy()
-        vote = (self.records["prediction"] == self.records["label"]).to_numpy()
-        return {"mean": share, "vote": vote.astype(float), "worst": (share == 1).astype(float)}
-
-    @property
-    def target_scores(self) -> np.ndarray:
-        return self.records["target_draws"].to_numpy() / self.records["draws"].to_numpy()
+def budget_of(trial: Trial) -> str:
+    return trial.attack.budget if trial.attack else NONE
 
 
-class Outcomes:
-    """All conditions of a run. Each covers a prefix of `tiles`, so any two share the shorter one's tiles."""
+def is_rounded(trial: Trial) -> bool:
+    return trial.attack is None or trial.attack.rounded
 
-    def __init__(self, predictions: pd.DataFrame, tiles: pd.DataFrame) -> None:
-        self.tiles = tiles.reset_index(drop=True)
-        self.groups = group_codes(self.tiles["group"])
+
+def is_targeted(trial: Trial) -> bool:
+    return "target" in trial.measures
+
+
+def is_classifier_only(trial: Trial) -> bool:
+    """Whether the attack was aimed at the classifier that was scored, with no thought of a defence."""
+    condition = trial.condition
+    return bool(trial.attack and condition.threat == "classifier" and trial.attack.aimed_at[0] == condition.classifier)
+
+
+def changed_no_tile(trial: Trial) -> bool:
+    """What such an attack leaves is the clean accuracy, and must never pass for robust accuracy."""
+    return trial.condition.eps > 0 and "unchanged" in trial.measures and bool(trial.measures["unchanged"].all())
+
+
+def condition_columns(trial: Trial) -> dict[str, Any]:
+    return {**asdict(trial.condition), "rounded": is_rounded(trial)}
+
+
+class Scoring:
+    """Each trial covers a prefix of the evaluation's tiles, so any two share the shorter one's."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation = evaluation
+        self.attacked = [trial for trial in evaluation.trials if trial.attack]
+        self.groups = group_codes(evaluation.tiles["group"])
         self.group_count = int(self.groups.max()) + 1
-        self.labels = self.tiles["label"].to_numpy()
-        self.by_condition: dict[Condition, Outcome] = {}
-        ids = self.tiles["id"].tolist()
-        for fields, records in predictions.groupby(CONDITION, sort=False):
-            condition = Condition(*fields)
-            if records["id"].tolist() != ids[: len(records)]:
-                raise UserError(f"the records of {condition} are not of the tiles that params.yaml selects; rerun them")
-            self.by_condition[condition] = Outcome(condition, records.reset_index(drop=True))
+        self.is_positive = np.isin(evaluation.about.classes, evaluation.positive)
+        self._trials = {(trial.condition, budget_of(trial)): trial for trial in evaluation.trials}
 
-    def __iter__(self) -> Iterator[Outcome]:
-        return iter(self.by_condition.values())
+    def clean(self, classifier: str, defence: str = NONE) -> Trial:
+        return self._trials[Condition(classifier, defence), NONE]
 
-    def attacked(self) -> list[Outcome]:
-        return [outcome for outcome in self if outcome.condition.attack != NONE]
+    def behind(self, defence: str, trial: Trial) -> Trial | None:
+        """The same tiles and classifier, with this defence."""
+        return self._trials.get((replace(trial.condition, defence=defence), budget_of(trial)))
 
-    def clean(self, classifier: str, defence: str = NONE) -> Outcome:
-        return self.by_condition[Condition(classifier, defence)]
+    def defences_of(self, classifier: str) -> list[str]:
+        return [name for name in self.evaluation.defences if (Condition(classifier, name), NONE) in self._trials]
 
-    def accuracy(self, scores: np.ndarray) -> Estimate:
-        return accuracy_interval(scores, self.groups[: len(scores)])
+    def scores(self, trial: Trial, rule: str = "mean", by_finding: bool = False) -> np.ndarray:
+        """Every tile's score in [0, 1]. `by_finding` asks only whether the class named is positive or not."""
+        kinds = self.is_positive if by_finding else np.arange(len(self.is_positive))
+        is_right = kinds[self.evaluation.labels[: len(trial)], None] == kinds
+        if rule == "vote":
+            return is_right[np.arange(len(trial)), trial.predictions].astype(float)
+        share = (trial.votes * is_right).sum(1) / len(trial.probabilities)
+        return share if rule == "mean" else (share == 1).astype(float)
+
+    def clean_scores(self, trial: Trial, rule: str = "mean") -> np.ndarray:
+        """Of the same classifier, defence and tiles, without the attack."""
+        return self.scores(self.clean(trial.condition.classifier, trial.condition.defence), rule)[: len(trial)]
+
+    def accuracy(self, scores: np.ndarray | Trial) -> Estimate:
+        values = self.scores(scores) if isinstance(scores, Trial) else scores
+        return accuracy_interval(values, self.groups[: len(values)])
 
     def difference(self, first: np.ndarray, second: np.ndarray) -> Estimate:
         n = min(len(first), len(second))
         return difference_interval(first[:n], second[:n], self.groups[:n])
 
+    def rates(self, by_finding: np.ndarray) -> dict[str, Estimate]:
+        """Sensitivity and specificity, each only if positive classes are named and there are tiles for it."""
+        is_positive, groups = (
+            self.is_positive[self.evaluation.labels[: len(by_finding)]],
+            self.groups[: len(by_finding)],
+        )
+        sides = {"sensitivity": is_positive, "specificity": ~is_positive} if self.evaluation.positive else {}
+        return {name: accuracy_interval(by_finding[at], groups[at]) for name, at in sides.items() if at.any()}
+
     def class_accuracies(self, scores: np.ndarray) -> dict[str, Estimate]:
         """Only the classes that these tiles have."""
-        codes, names = pd.factorize(self.labels[: len(scores)], sort=True)
+        codes, names = pd.factorize(self.evaluation.tiles["label"].to_numpy()[: len(scores)], sort=True)
         groups = self.groups[: len(scores)]
         return {name: accuracy_interval(scores[codes == i], groups[codes == i]) for i, name in enumerate(names)}
-
-
-def result_rows(outcomes: Outcomes, failed: Collection[Condition]) -> Iterator[dict[str, Any]]:
-    """A row for each condition and rule. `failed` holds the conditions that a failed check puts in doubt."""
-    for outcome in outcomes:
-        condition = outcome.condition
-        clean = outcomes.clean(condition.classifier, condition.defence)
-        shared = {
-            "draws": int(outcome.records["draws"].min()),
-            "targeted": outcome.targeted,
-            "target_success": outcome.target_scores.mean() if outcome.targeted else np.nan,
-            "unchanged": int(outcome.records["unchanged"].sum()),
-            "failed_check": condition in failed,
-        }
-        for rule in RULES:
-            yield {
-                **asdict(condition),
-                "rule": rule,
-                **outcomes.accuracy(outcome.scores[rule]).columns(),
-                "clean_accuracy": clean.scores[rule][: outcome.n].mean(),
-                **shared,
-            }

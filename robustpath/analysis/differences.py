@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from robustpath.analysis.accuracy import Outcomes
 from robustpath.analysis.headline import WorstCase
 from robustpath.analysis.intervals import Estimate
 
@@ -31,20 +30,20 @@ class Difference:
         return "first" if self.ahead is self.first else "second"
 
 
-def compare(outcomes: Outcomes, first: WorstCase, second: WorstCase) -> Difference:
-    return Difference(first, second, outcomes.difference(first.scores["mean"], second.scores["mean"]))
+def compare(first: WorstCase, second: WorstCase) -> Difference:
+    return Difference(first, second, first.scoring.difference(first.scores["mean"], second.scores["mean"]))
 
 
-def difference_rows(outcomes: Outcomes, headlines: list[WorstCase], paper: list[WorstCase]) -> Iterator[dict[str, Any]]:
+def difference_rows(headlines: list[WorstCase], paper: list[WorstCase]) -> Iterator[dict[str, Any]]:
     """Every two headlines of one budget; under the paper's protocol, every two defences of one classifier."""
     for protocol, cases in (("headline", headlines), ("paper", paper)):
         for first, second in combinations(cases, 2):
             if first.budget != second.budget or (protocol == "paper" and first.classifier != second.classifier):
                 continue
-            difference = compare(outcomes, first, second)
+            difference = compare(first, second)
             yield {
                 "protocol": protocol,
-                **first.budget._asdict(),
+                **first.budget_columns,
                 "first_classifier": first.classifier,
                 "first_defence": first.defence,
                 "second_classifier": second.classifier,

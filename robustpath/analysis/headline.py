@@ -1,109 +1,107 @@
 """The worst case per tile over all untargeted attacks of a budget."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from robustpath.analysis.accuracy import RULES, Outcome, Outcomes
-from robustpath.attacks.defaults import PGD_STEPS
-from robustpath.config.attack import ADAPTIVE_PREFIX
+from robustpath.analysis.accuracy import RULES, Scoring, budget_of, changed_no_tile, is_classifier_only, is_targeted
+from robustpath.analysis.intervals import Estimate
 from robustpath.config.base import NONE
-from robustpath.config.params import Params
-from robustpath.evaluation.records import BudgetKey, Condition
+from robustpath.evaluation.records import Trial
 
-FAILED_CHECK = "a sanity check failed"
-MIN_STEPS = 10
-WEAK_ATTACKS = f"no PGD, AutoAttack or adaptive attack of {MIN_STEPS} steps or more could reach the budget"
-STRONG_METHODS = {"pgd", "pgdl2", "apgd", "autoattack"}
+WEAK_ATTACKS = "no attack was strong enough"
 
 
 @dataclass(frozen=True, eq=False)
 class WorstCase:
-    """`doubt` is empty, or says why the figure may be too high."""
+    """Of one classifier, defence and budget, on the first `n` tiles. `doubt` is empty, or why it may be too high."""
 
+    scoring: Scoring
     classifier: str
     defence: str
-    budget: BudgetKey
-    attacks: list[Outcome]
-    clean: Outcome
+    budget: str
+    attacks: list[Trial]
+    n: int
     doubt: str = ""
 
-    @cached_property
-    def n(self) -> int:
-        return min(outcome.n for outcome in (*self.attacks, self.clean))
+    @property
+    def budget_columns(self) -> dict[str, Any]:
+        first = self.attacks[0]
+        assert first.attack
+        return {"norm": first.condition.norm, "eps": first.condition.eps, "rounded": first.attack.rounded}
 
     @cached_property
     def scores(self) -> dict[str, np.ndarray]:
-        return {rule: self._lowest(self.attacks, rule) for rule in RULES}
+        return {rule: self._lowest(self.attacks, rule, self.n) for rule in RULES}
 
     def clean_scores(self, rule: str = "mean") -> np.ndarray:
-        return self.clean.scores[rule][: self.n]
+        return self.scoring.scores(self.scoring.clean(self.classifier, self.defence), rule)[: self.n]
 
     @property
     def classifier_only_scores(self) -> np.ndarray | None:
-        """What the paper's protocol makes of the same tiles."""
-        attacks = [attack for attack in self.attacks if attack.condition.threat == "classifier"]
-        return self._lowest(attacks, "mean") if attacks else None
+        """What the paper's protocol makes of these tiles, or of as many as its attacks all ran on."""
+        attacks = [attack for attack in self.attacks if is_classifier_only(attack)]
+        return self._lowest(attacks, "mean", min(self.n, *map(len, attacks))) if attacks else None
 
-    @property
-    def attack_names(self) -> list[str]:
-        return [attack.condition.attack for attack in self.attacks]
+    def rates(self, rule: str = "mean") -> dict[str, Estimate]:
+        """Sensitivity and specificity, with each tile under the attack that hurts those most."""
+        return self.scoring.rates(self._lowest(self.attacks, rule, self.n, by_finding=True))
 
     @property
     def limited_by(self) -> list[str]:
         """The attacks whose few tiles leave out tiles that another attack has."""
-        if all(attack.n == self.n for attack in self.attacks):
+        if all(len(attack) <= self.n for attack in self.attacks):
             return []
-        return [attack.condition.attack for attack in self.attacks if attack.n == self.n]
+        return [attack.condition.attack for attack in self.attacks if len(attack) == self.n]
 
     @property
-    def lower_on_more_tiles(self) -> Outcome | None:
-        """An attack that alone does more harm on its own, larger set: the shared tiles are then the easier ones."""
-        strongest = min(self.attacks, key=lambda attack: attack.scores["mean"].mean())
-        is_lower = strongest.n > self.n and strongest.scores["mean"].mean() < self.scores["mean"].mean()
-        return strongest if is_lower else None
+    def lower_on_more_tiles(self) -> Trial | None:
+        """An attack that alone does more harm on its own, larger set: these tiles are then the easier ones."""
+        left = {attack: self.scoring.scores(attack).mean() for attack in self.attacks if len(attack) > self.n}
+        strongest = min(left, key=left.__getitem__, default=None)
+        return strongest if strongest is not None and left[strongest] < self.scores["mean"].mean() else None
 
-    def _lowest(self, attacks: list[Outcome], rule: str) -> np.ndarray:
-        return np.min([attack.scores[rule][: self.n] for attack in attacks], axis=0)
+    def _lowest(self, attacks: list[Trial], rule: str, n: int, by_finding: bool = False) -> np.ndarray:
+        lowest = np.ones(n)
+        for attack in attacks:
+            part = lowest[: len(attack)]
+            np.minimum(part, self.scoring.scores(attack, rule, by_finding)[:n], out=part)
+        return lowest
 
 
-def headlines(outcomes: Outcomes, params: Params, failed: Collection[Condition]) -> list[WorstCase]:
-    """Only where some attack saw the whole pair: other attacks say nothing of an attacker who knows the defence."""
+def headlines(scoring: Scoring, doubts: Mapping[Trial, str]) -> list[WorstCase]:
+    """Only where a strong attack saw the whole pair: others say nothing of an attacker who knows the defence."""
     cases = []
-    for (classifier, defence, budget), attacks in _untargeted(outcomes.attacked()).items():
-        if white_box := [attack.condition for attack in attacks if attack.is_white_box]:
-            doubt = _doubt(white_box, params, failed)
-            cases.append(WorstCase(classifier, defence, budget, attacks, outcomes.clean(classifier, defence), doubt))
+    for key, attacks in _untargeted(scoring, scoring.attacked).items():
+        if strong := [each for each in attacks if each.is_white_box and _is_strong(each)]:
+            covering = [len(each) for each in strong if each.attack and each.attack.sets_headline]
+            n = max(covering, default=min(map(len, attacks)))
+            cases.append(WorstCase(scoring, *key, attacks, n, _doubt(attacks, doubts)))
     return cases
 
 
-def paper_protocol(outcomes: Outcomes, params: Params, failed: Collection[Condition]) -> list[WorstCase]:
-    """Over the entries under `attacks` alone, so that all defences of a classifier face the same tiles."""
-    listed = [
-        outcome
-        for outcome in outcomes.attacked()
-        if outcome.condition.threat == "classifier" and outcome.condition.attack in params.attacks
+def paper_protocol(scoring: Scoring, doubts: Mapping[Trial, str]) -> list[WorstCase]:
+    """Over the shared attacks alone, so that all defences of a classifier face the same tiles."""
+    shared = [each for each in scoring.attacked if each.attack and each.attack.shared and is_classifier_only(each)]
+    return [
+        WorstCase(scoring, *key, attacks, min(map(len, attacks)), _doubt(attacks, doubts))
+        for key, attacks in _untargeted(scoring, shared).items()
     ]
-    cases = []
-    for (classifier, defence, budget), attacks in _untargeted(listed).items():
-        doubt = _doubt([attack.condition for attack in attacks], params, failed)
-        cases.append(WorstCase(classifier, defence, budget, attacks, outcomes.clean(classifier, defence), doubt))
-    return cases
 
 
-def main_budget(cases: list[WorstCase]) -> BudgetKey | None:
+def main_budget(cases: list[WorstCase]) -> str | None:
     """The budget with the most defences attacked adaptively, then the most attacks, then the nearest to 4/255."""
 
-    def weight(budget: BudgetKey) -> tuple[int, int, bool, float]:
-        here = [case for case in cases if case.budget == budget]
-        defended = sum(case.defence != NONE for case in here)
-        return defended, sum(len(case.attacks) for case in here), budget.norm == "linf", -abs(budget.eps - 4 / 255)
+    def weight(case: WorstCase) -> tuple[int, int, float]:
+        here = [other for other in cases if other.budget == case.budget]
+        distance = abs(case.budget_columns["eps"] - 4 / 255)
+        return sum(each.defence != NONE for each in here), sum(len(each.attacks) for each in here), -distance
 
-    return max(sorted({case.budget for case in cases}), key=weight, default=None)
+    return max(cases, key=weight).budget if cases else None
 
 
 def ranked(cases: list[WorstCase]) -> list[WorstCase]:
@@ -112,42 +110,45 @@ def ranked(cases: list[WorstCase]) -> list[WorstCase]:
     return sorted(cases, key=lambda case: -case.scores["mean"][:n].mean())
 
 
-def headline_rows(outcomes: Outcomes, cases: list[WorstCase]) -> Iterator[dict[str, Any]]:
+def headline_rows(cases: list[WorstCase]) -> Iterator[dict[str, Any]]:
     for case in cases:
-        classifier_only = case.classifier_only_scores
         for rule in RULES:
+            paper = case.classifier_only_scores if rule == "mean" else None
             yield {
                 "classifier": case.classifier,
                 "defence": case.defence,
-                **case.budget._asdict(),
+                **case.budget_columns,
                 "rule": rule,
-                **outcomes.accuracy(case.scores[rule]).columns(),
+                **case.scoring.accuracy(case.scores[rule]).columns(),
                 "clean_accuracy": case.clean_scores(rule).mean(),
-                "paper_protocol": classifier_only.mean() if classifier_only is not None and rule == "mean" else np.nan,
-                "attacks": " ".join(case.attack_names),
+                "paper_protocol": np.nan if paper is None else paper.mean(),
+                "paper_protocol_n": "" if paper is None else len(paper),
+                "attacks": " ".join(attack.condition.attack for attack in case.attacks),
                 "limited_by": " ".join(case.limited_by),
                 "doubt": case.doubt,
+                **{name: rate.value for name, rate in case.rates(rule).items()},
             }
 
 
-def _untargeted(attacks: Iterable[Outcome]) -> dict[tuple[str, str, BudgetKey], list[Outcome]]:
+def _untargeted(scoring: Scoring, attacks: Iterable[Trial]) -> dict[tuple[str, str, str], list[Trial]]:
+    """By classifier, defence and budget; in the order of budgets, and then as the evaluation lists the pairs."""
+    classifiers, defences = list(scoring.evaluation.classifiers), [NONE, *scoring.evaluation.defences]
+
+    def place(trial: Trial) -> tuple[Any, ...]:
+        at = trial.condition
+        return at.norm, at.eps, budget_of(trial), classifiers.index(at.classifier), defences.index(at.defence)
+
     grouped = defaultdict(list)
-    for attack in attacks:
-        if attack.condition.eps > 0 and not attack.targeted:
-            grouped[attack.condition.classifier, attack.condition.defence, attack.budget].append(attack)
+    for attack in sorted(attacks, key=place):
+        if attack.condition.eps > 0 and not is_targeted(attack) and not changed_no_tile(attack):
+            grouped[attack.condition.classifier, attack.condition.defence, budget_of(attack)].append(attack)
     return grouped
 
 
-def _doubt(attacks: list[Condition], params: Params, failed: Collection[Condition]) -> str:
-    if any(attack in failed for attack in attacks):
-        return FAILED_CHECK
-    return "" if any(_is_strong(attack, params) for attack in attacks) else WEAK_ATTACKS
+def _is_strong(trial: Trial) -> bool:
+    return bool(trial.attack and trial.attack.strong)
 
 
-def _is_strong(attack: Condition, params: Params) -> bool:
-    if attack.threat == "adaptive":
-        return params.adaptive[attack.attack.removeprefix(ADAPTIVE_PREFIX)].steps >= MIN_STEPS
-    entry = params.attacks[attack.attack]
-    steps = entry.steps or PGD_STEPS  # the other strong methods take no step size
-    reaches_the_budget = entry.step is None or steps * entry.step >= attack.eps * (1 - 1e-9)
-    return entry.method.lower() in STRONG_METHODS and steps >= MIN_STEPS and reaches_the_budget
+def _doubt(attacks: list[Trial], doubts: Mapping[Trial, str]) -> str:
+    weak = "" if any(map(_is_strong, attacks)) else WEAK_ATTACKS
+    return next((doubts[attack] for attack in attacks if attack in doubts), weak)

@@ -5,12 +5,26 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
+from robustpath.analysis.accuracy import Scoring
 
-def classification_metrics(labels: np.ndarray, probabilities: np.ndarray, classes: list[str]) -> dict[str, Any]:
+
+def clean_metrics(scoring: Scoring) -> dict[str, dict[str, Any]]:
+    """For each classifier, with no defence. A random one is judged by its vote, and ranked by its mean probability."""
+    labels, classes = scoring.evaluation.labels, scoring.evaluation.about.classes
+    return {
+        name: classification_metrics(labels[: len(trial)], trial.probabilities.mean(0), classes, trial.predictions)
+        for name in scoring.evaluation.classifiers
+        if (trial := scoring.clean(name))
+    }
+
+
+def classification_metrics(
+    labels: np.ndarray, probabilities: np.ndarray, classes: list[str], votes: np.ndarray | None = None
+) -> dict[str, Any]:
     """Macro means run over the classes that `labels` holds. A figure that is undefined is None."""
     if not np.isfinite(probabilities).all():
         raise FloatingPointError("the classifier produced probabilities that are not finite")
-    predictions = probabilities.argmax(axis=1)
+    predictions = probabilities.argmax(axis=1) if votes is None else votes
     every, present = np.arange(len(classes)), np.unique(labels)
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         labels, predictions, labels=present, average="macro", zero_division=0

@@ -65,14 +65,18 @@ def headline_chart(rows: list[HeadlineRow], budget: str) -> Figure:
     return figure
 
 
-def budget_chart(title: str, unit: str, curves: dict[str, tuple[list[float], list[Estimate]]]) -> Figure:
+def budget_chart(
+    title: str, unit: str, curves: dict[str, tuple[list[float], list[Estimate]]], in_steps: bool
+) -> Figure:
     figure = _figure(2.7 + _legend_inches(len(curves)))
     axes = _lines(figure.subplots())
     for name, (budgets, estimates) in curves.items():
         low, value, high = 100 * np.array([(each.low, each.value, each.high) for each in estimates]).T
-        (line,) = axes.plot(budgets, value, label=_short(name))
+        (line,) = axes.plot(budgets, value, label=_short(name), drawstyle="steps-post" if in_steps else "default")
         if len(curves) <= 4:
-            axes.fill_between(budgets, low, high, color=line.get_color(), alpha=0.12, lw=0)
+            axes.fill_between(
+                budgets, low, high, color=line.get_color(), alpha=0.12, lw=0, step="post" if in_steps else None
+            )
     axes.set(title=title, xlabel=unit, ylabel="Accuracy (%)", ylim=(-3, 103))
     figure.legend(loc="outside lower center", ncols=2)
     return figure

@@ -1,138 +1,145 @@
 """The files for programs: CSV tables, metrics.json and the data of `dvc plots`."""
 
 import json
+import math
 from collections.abc import Iterator
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from robustpath.analysis.accuracy import result_rows
+from robustpath.analysis.accuracy import budget_of, is_classifier_only, is_rounded
+from robustpath.analysis.curves import Curve
 from robustpath.analysis.differences import difference_rows
+from robustpath.analysis.fidelity import fidelity_means, fidelity_table, purified_clean
 from robustpath.analysis.headline import headline_rows
+from robustpath.analysis.metrics import clean_metrics
+from robustpath.analysis.summary import Analysis
 from robustpath.config.base import NONE
-from robustpath.evaluation.records import CONDITION, Condition, write_records
-from robustpath.report.findings import Findings
-from robustpath.report.render import write_template
+from robustpath.evaluation.records import CONDITION
+from robustpath.report.render import rendered
+from robustpath.report.wording import marks
 
 FORMULA_START = r"^('*[-=+@\t\r])"
 USER_TEXT = ["id", "group", "label", "target", "prediction", "actual", "predicted", "absent_classes"]
 CLASSIFIER_METRICS = ["balanced_accuracy", "macro_precision", "macro_recall", "macro_f1", "macro_auc", "kappa"]
-NO_HEADLINE = "not attacked adaptively"
 
-INTERVAL = ["ci_low", "ci_high"]
-RESULTS = [*CONDITION, "rule", "n", "accuracy", *INTERVAL, "synthetic", "split", "interval", "clean_accuracy"]
-RESULTS += ["draws", "targeted", "target_success", "unchanged", "failed_check"]
-HEADLINE = ["classifier", "defence", "norm", "eps", "rule", "n", "accuracy", *INTERVAL, "interval", "clean_accuracy"]
-HEADLINE += ["paper_protocol", "attacks", "limited_by", "doubt"]
+INTERVAL = ["ci_low", "ci_high", "interval"]
+HEADLINE = ["classifier", "defence", "norm", "eps", "rule", "n", "accuracy", *INTERVAL, "clean_accuracy"]
+HEADLINE += [
+    "paper_protocol",
+    "attacks",
+    "limited_by",
+    "doubt",
+    "paper_protocol_n",
+    "rounded",
+    "sensitivity",
+    "specificity",
+]
 DIFFERENCES = ["protocol", "norm", "eps", "first_classifier", "first_defence", "second_classifier", "second_defence"]
-DIFFERENCES += ["n", "difference", *INTERVAL, "interval", "verdict"]
+DIFFERENCES += ["n", "difference", *INTERVAL, "verdict", "rounded"]
+PER_CLASS = [*CONDITION, "label", "n", "accuracy", *INTERVAL, "failed_check", "rounded"]
 LEARNING = ["classifier", "epoch", "train_loss", "val_loss", "val_accuracy"]
-BUDGETS = ["series", "eps", "accuracy", "classifier", "line"]
+BUDGETS = ["series", "eps", "accuracy", "classifier", "line", "rounded"]
 
 
-def write_exports(findings: Findings, out: Path) -> None:
-    outcomes = findings.outcomes
-    history = [
-        row for name, table in findings.histories.items() for row in table.assign(classifier=name).to_dict("records")
-    ]
-    differences = difference_rows(outcomes, findings.headlines, findings.paper)
+def exports(analysis: Analysis) -> dict[str, bytes]:
+    """Each file's content, by its path in the report's folder."""
+    evaluation = analysis.evaluation
+    history = [{**row, "classifier": name} for name, facts in evaluation.classifiers.items() for row in facts.history]
+    rounded = np.concatenate([np.full(len(trial), is_rounded(trial)) for trial in evaluation.trials])
+    predictions = evaluation.predictions.assign(rounded=rounded)
+    bare = predictions.query("defence == @NONE and attack == @NONE")[["classifier", "label", "prediction"]]
     tables = {
-        "results.csv": pd.DataFrame(result_rows(outcomes, findings.failed), columns=RESULTS),
-        "fidelity.csv": findings.fidelity,
-        "predictions.csv": findings.predictions,
-        "tables/headline.csv": pd.DataFrame(headline_rows(outcomes, findings.headlines), columns=HEADLINE),
-        "tables/differences.csv": pd.DataFrame(differences, columns=DIFFERENCES),
-        "tables/per_class.csv": pd.DataFrame(_class_rows(findings)),
-        "tables/classifiers.csv": pd.DataFrame(_classifier_rows(findings)),
+        "results.csv": analysis.results(),
+        "fidelity.csv": fidelity_table(evaluation),
+        "predictions.csv": predictions,
+        "tables/headline.csv": pd.DataFrame(headline_rows(analysis.headlines), columns=HEADLINE),
+        "tables/differences.csv": pd.DataFrame(
+            difference_rows(analysis.headlines, analysis.paper), columns=DIFFERENCES
+        ),
+        "tables/per_class.csv": pd.DataFrame(_class_rows(analysis), columns=PER_CLASS),
+        "tables/classifiers.csv": pd.DataFrame(_classifier_rows(analysis)),
         "plots/learning_curves.csv": pd.DataFrame(history, columns=LEARNING),
-        "plots/confusion.csv": _confusion(findings),
-        "plots/budgets.csv": pd.DataFrame(_budget_rows(findings), columns=BUDGETS),
+        "plots/confusion.csv": bare.set_axis(["classifier", "actual", "predicted"], axis=1),
+        "plots/budgets.csv": pd.DataFrame(_budget_rows(analysis), columns=BUDGETS),
     }
-    for name, table in tables.items():
-        marked = table.assign(synthetic=findings.about.synthetic, split=findings.params.evaluation.split)
-        write_records(_safe_in_spreadsheets(marked), out / name)
-    (out / "metrics.json").write_text(json.dumps(_metrics(findings), indent=1, allow_nan=False) + "\n", newline="\n")
-    # DVC's own templates tell lines apart by revision only.
-    write_template("lines.vl.json", out / "plots/learning_curves.vl.json", colour="rev", marks=findings.marks)
-    write_template("lines.vl.json", out / "plots/budgets.vl.json", colour="line", marks=findings.marks)
-    write_template("confusion.vl.json", out / "plots/confusion.vl.json", marks=findings.marks)
+    marked = {"synthetic": evaluation.about.synthetic, "split": evaluation.split}
+    return {name: _csv(table.assign(**marked)) for name, table in tables.items()} | {
+        "metrics.json": (json.dumps(_metrics(analysis), indent=1, allow_nan=False) + "\n").encode(),
+        # DVC's own templates tell lines apart by revision only.
+        "plots/learning_curves.vl.json": rendered("lines.vl.json", colour="rev", marks=marks(evaluation)),
+        "plots/budgets.vl.json": rendered("lines.vl.json", colour="line", marks=marks(evaluation)),
+        "plots/confusion.vl.json": rendered("confusion.vl.json", marks=marks(evaluation)),
+    }
 
 
-def _safe_in_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:
+def _csv(table: pd.DataFrame) -> bytes:
     """An apostrophe keeps a class called `=A1` from being run as a formula."""
     names = table.columns.intersection(USER_TEXT)
-    return table.assign(**{name: table[name].str.replace(FORMULA_START, r"'\1", regex=True) for name in names})
+    safe = table.assign(**{name: table[name].str.replace(FORMULA_START, r"'\1", regex=True) for name in names})
+    return safe.to_csv(index=False, lineterminator="\n").encode()
 
 
-def _class_rows(findings: Findings) -> Iterator[dict[str, Any]]:
-    series = [(outcome.condition, outcome.scores["mean"]) for outcome in findings.outcomes]
-    for case in findings.headlines:
-        threat = "classifier" if case.defence == NONE else "adaptive"
-        series.append(
-            (Condition(case.classifier, case.defence, "worst case", threat, *case.budget), case.scores["mean"])
-        )
-    for condition, scores in series:
-        fields = asdict(condition)
-        for label, estimate in findings.outcomes.class_accuracies(scores).items():
+def _class_rows(analysis: Analysis) -> Iterator[dict[str, Any]]:
+    for trial in analysis.evaluation.trials:
+        for label, estimate in analysis.class_accuracies(analysis.scores(trial)).items():
+            yield analysis.accuracy_columns(trial, estimate) | {"label": label}
+    for case in analysis.headlines:
+        fields = {"classifier": case.classifier, "defence": case.defence, "attack": "worst case", **case.budget_columns}
+        fields["threat"] = "classifier" if case.defence == NONE else "adaptive"
+        fields["failed_check"] = not analysis.failed.isdisjoint(case.attacks)
+        for label, estimate in analysis.class_accuracies(case.scores["mean"]).items():
             yield {**fields, "label": label, **estimate.columns()}
 
 
-def _classifier_rows(findings: Findings) -> Iterator[dict[str, Any]]:
-    for name, metrics in findings.metrics.items():
+def _classifier_rows(analysis: Analysis) -> Iterator[dict[str, Any]]:
+    for name, metrics in clean_metrics(analysis).items():
         yield {
             "classifier": name,
-            **findings.outcomes.accuracy(findings.outcomes.clean(name).scores["mean"]).columns(),
-            **{key: metrics[key] for key in (*CLASSIFIER_METRICS, "parameters")},
+            **analysis.accuracy(analysis.clean(name)).columns(),
+            **{key: metrics[key] for key in CLASSIFIER_METRICS},
+            "parameters": analysis.clean(name).parameters,
             "absent_classes": "; ".join(metrics["absent_classes"]),
         }
 
 
-def _confusion(findings: Findings) -> pd.DataFrame:
-    records = pd.concat(findings.outcomes.clean(name).records for name in findings.params.classifiers)
-    return records[["classifier", "label", "prediction"]].set_axis(["classifier", "actual", "predicted"], axis=1)
-
-
-def _budget_rows(findings: Findings) -> Iterator[tuple[str, float, float, str, str]]:
-    for curve in [curve for curve in findings.curves if curve.is_sweep] or findings.curves:
-        condition = curve.condition
-        threat = "adaptive" if condition.threat == "adaptive" else "classifier-only"
-        line = f"{condition.attack} ({threat}, {condition.norm}), defence {condition.defence}"
+def _budget_rows(analysis: Analysis) -> Iterator[tuple[str, float, float, str, str, bool]]:
+    for curve in [curve for curve in analysis.curves if curve.has_several_budgets] or analysis.curves:
+        condition, rounded = curve.largest.condition, is_rounded(curve.largest)
+        kind = ["classifier-only" if is_classifier_only(curve.largest) else condition.threat, condition.norm]
+        kind += ["unrounded"] * (not rounded) + ["smallest flip"] * (curve.flips is not None)
+        line = f"{condition.attack} ({', '.join(kind)}), defence {condition.defence}"
         for eps, scores in curve.points.items():
-            yield f"{condition.classifier}: {line}", eps, scores.mean(), condition.classifier, line
+            yield f"{condition.classifier}: {line}", eps, scores.mean(), condition.classifier, line, rounded
 
 
-def _metrics(findings: Findings) -> dict[str, Any]:
+def _metrics(analysis: Analysis) -> dict[str, Any]:
     """The budget is a value, not a key, so that `dvc metrics diff` lines up two runs that differ in it."""
-    params = findings.params
-    paper: dict[str, dict[str, float]] = {}
-    for case in findings.paper:
-        if case.budget == findings.budget and case.defence != NONE:
-            paper.setdefault(case.classifier, {})[case.defence] = _rounded(case.scores["mean"].mean())
+    evaluation = analysis.evaluation
+    paper = [case for case in analysis.paper if case.budget == analysis.budget and case.defence != NONE]
+    purified = {name: fidelity_means(trial) for name, trial in purified_clean(evaluation).items()}
+    flips = [curve for curve in analysis.curves if curve.median_flip is not None]
+    flips.sort(key=lambda curve: (budget_of(curve.largest) == analysis.budget, curve.largest.condition.eps))
+    pairs = [(name, defence) for name in analysis.attackable for defence in (NONE, *analysis.defences_of(name))]
     return {
-        "headline": {
-            name: {defence: _headline(findings, name, defence) for defence in (NONE, *findings.defences_of(name))}
-            for name in params.attackable
-        },
-        "budget": str(findings.budget or NONE),
-        "synthetic": findings.about.synthetic,
-        "split": params.evaluation.split,
-        "failed_checks": len(findings.failed_checks),
-        "clean": {name: _rounded(findings.outcomes.clean(name).scores["mean"].mean()) for name in params.classifiers},
-        "paper_protocol": paper,
-        "clean_psnr": {
-            condition.defence: _rounded(row.psnr)
-            for condition, row in findings.fidelity_of.items()
-            if condition.attack == NONE and row.identical < row.n
-        },
+        "headline": _nested({pair: _headline(analysis, *pair) for pair in pairs}),
+        "budget": analysis.budget or NONE,
+        "synthetic": evaluation.about.synthetic,
+        "split": evaluation.split,
+        "failed_checks": len(analysis.failed_checks),
+        "clean": {name: _rounded(analysis.scores(analysis.clean(name)).mean()) for name in evaluation.classifiers},
+        "paper_protocol": _nested({(at.classifier, at.defence): _rounded(at.scores["mean"].mean()) for at in paper}),
+        "clean_psnr": {name: _rounded(row["psnr"]) for name, row in purified.items() if row["identical"] < row["n"]},
+        "one_class": _nested(analysis.one_class),
+        "smallest_flip": _nested(dict(_smallest_flip(analysis, curve) for curve in flips)),
     }
 
 
-def _headline(findings: Findings, classifier: str, defence: str) -> dict[str, Any] | str:
-    if not (case := findings.headline(classifier, defence)):
-        return "not attacked" if defence == NONE else NO_HEADLINE
-    estimate = findings.outcomes.accuracy(case.scores["mean"])
+def _headline(analysis: Analysis, classifier: str, defence: str) -> dict[str, Any] | str:
+    if not (case := analysis.headline(classifier, defence)):
+        return analysis.why_no_headline(classifier, defence)
+    estimate = analysis.accuracy(case.scores["mean"])
     return {
         "accuracy": _rounded(estimate.value),
         "ci_low": _rounded(estimate.low),
@@ -141,6 +148,23 @@ def _headline(findings: Findings, classifier: str, defence: str) -> dict[str, An
         "n": case.n,
         **({"doubt": case.doubt} if case.doubt else {}),
     }
+
+
+def _smallest_flip(analysis: Analysis, curve: Curve) -> tuple[tuple[str, str], dict[str, Any]]:
+    trial, median = curve.largest, curve.median_flip or 0
+    return (trial.condition.classifier, trial.condition.defence), {
+        "median": float(f"{median:.6g}") if math.isfinite(median) else f"above {trial.condition.eps:.6g}",
+        "largest_budget": budget_of(trial),
+        "n": int(curve.points[0].sum()),
+        **({"doubt": analysis.doubts[trial]} if trial in analysis.doubts else {}),
+    }
+
+
+def _nested(by_pair: dict[tuple[str, str], Any]) -> dict[str, dict[str, Any]]:
+    nested: dict[str, dict[str, Any]] = {}
+    for (classifier, defence), value in by_pair.items():
+        nested.setdefault(classifier, {})[defence] = value
+    return nested
 
 
 def _rounded(value: float) -> float:

@@ -3,7 +3,6 @@
 import base64
 import html
 import re
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
@@ -52,18 +51,16 @@ TEMPLATES.filters.update(
 )
 
 
-def write_template(name: str, path: Path, **values: Any) -> None:
-    path.write_text(TEMPLATES.get_template(name).render(values), encoding="utf-8", newline="\n")
+def rendered(template: str, **values: Any) -> bytes:
+    return TEMPLATES.get_template(template).render(values).encode()
 
 
-def write_pages(title: str, blocks: list[Block], marks: list[str], out: Path) -> None:
-    write_template("index.html", out / "index.html", title=title, blocks=blocks, marks=marks)
-    write_template("report.md", out / "report.md", title=title, blocks=blocks, marks=marks)
+def pages(title: str, blocks: list[Block], marks: list[str]) -> dict[str, bytes]:
+    """The two pages with their tables and pictures, each by its path in the report's folder."""
+    files = {name: rendered(name, title=title, blocks=blocks, marks=marks) for name in ("index.html", "report.md")}
     for block in blocks:
         if isinstance(block, Table) and block.name:
-            write_template("table.tex", out / "tables" / f"{block.name}.tex", table=block, marks=marks)
+            files[f"tables/{block.name}.tex"] = rendered("table.tex", table=block, marks=marks)
         if isinstance(block, Figures | Strip):
-            for picture in block.pictures:
-                path = out / "figures" / f"{picture.name}.png"
-                path.parent.mkdir(exist_ok=True)
-                path.write_bytes(picture.png)
+            files |= {f"figures/{picture.name}.png": picture.png for picture in block.pictures}
+    return files

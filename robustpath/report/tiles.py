@@ -5,26 +5,27 @@ import io
 import numpy as np
 from PIL import Image
 
+from robustpath.analysis.summary import Analysis
 from robustpath.imaging.stains import STAIN_MATRIX, stain_amounts
 from robustpath.report.document import Cell, Picture
-from robustpath.report.findings import Findings
 
 MIN_SIDE = 112
 UNSELECTED_BRIGHTNESS = 0.25
 
 
-def tile_picture(findings: Findings, name: str, tile: np.ndarray, caption: Cell) -> Picture:
-    factor = -(-MIN_SIDE // len(tile))
+def tile_picture(analysis: Analysis, name: str, tile: np.ndarray, caption: Cell) -> Picture:
+    factor, tile = -(-MIN_SIDE // len(tile)), tile.round().astype(np.uint8)
     stream = io.BytesIO()
     Image.fromarray(tile.repeat(factor, 0).repeat(factor, 1)).save(stream, "png")
-    return Picture(f"{'synthetic_' if findings.about.synthetic else ''}tiles/{name}", stream.getvalue(), caption)
+    folder = "synthetic_tiles" if analysis.evaluation.about.synthetic else "tiles"
+    return Picture(f"{folder}/{name}", stream.getvalue(), caption)
 
 
 def amplified(clean: np.ndarray, attacked: np.ndarray) -> tuple[np.ndarray, int]:
     """The perturbation around mid-grey, and the factor that stretches its largest value to the full range."""
-    change = attacked.astype(int) - clean
-    gain = max(1, 127 // max(1, int(np.abs(change).max())))
-    return (128 + gain * change).clip(0, 255).astype(np.uint8), gain
+    change = attacked.astype(float) - clean
+    gain = max(1, int(127 / (np.abs(change).max() or 1)))
+    return (128 + gain * change).round().clip(0, 255).astype(np.uint8), gain
 
 
 def stain_alone(tile: np.ndarray, stain: int) -> np.ndarray:

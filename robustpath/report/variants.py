@@ -2,48 +2,64 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from robustpath.analysis.accuracy import Outcome
+from robustpath.analysis.accuracy import budget_of, changed_no_tile, is_classifier_only, is_targeted
+from robustpath.analysis.fidelity import purified_clean
+from robustpath.analysis.summary import Analysis
 from robustpath.config.base import NONE
-from robustpath.report.findings import Findings
+from robustpath.data.tileset import Pixels
+from robustpath.evaluation.records import Trial
 
 
 class Variant(NamedTuple):
     name: str
-    tiles: np.ndarray
-    outcome: Outcome
+    tiles: Pixels
+    trial: Trial
 
 
-def example_classifier(findings: Findings) -> str:
-    if findings.example:
-        return findings.example.condition.classifier
-    return next(iter(findings.params.attackable or findings.params.classifiers))
+def example(analysis: Analysis) -> Trial:
+    """The attack on a bare classifier whose tiles are shown or, if there is none, a classifier's clean trial."""
+    distilled = [facts.distillation for facts in analysis.evaluation.defences.values() if facts.distillation]
+    return max(
+        (
+            each
+            for each in analysis.attacked
+            if is_classifier_only(each) and each.is_white_box and not changed_no_tile(each)
+        ),
+        key=lambda each: (
+            each.condition.eps > 0,
+            not is_targeted(each),
+            budget_of(each) == analysis.budget,
+            any(analysis.behind(name, each) for name in analysis.evaluation.defences),
+            any(entry["classifier"] == each.condition.classifier for entry in distilled),
+            len(each),
+        ),
+        default=analysis.clean(next(iter(analysis.attackable or analysis.evaluation.classifiers))),
+    )
 
 
-def example_title(findings: Findings) -> str:
-    if not (example := findings.example):
+def title_of(trial: Trial) -> str:
+    if not trial.attack:
         return "Clean tiles"
-    return f"Tiles attacked by {example.condition.attack} on {example.condition.classifier} at {example.budget}"
+    return f"Tiles attacked by {trial.condition.attack} on {trial.condition.classifier} at {trial.attack.budget}"
 
 
-def variants(findings: Findings) -> list[Variant]:
-    """The example attack's tiles, then those after each defence; with no attack, the clean ones after each defence."""
-    classifier = example_classifier(findings)
-    source = findings.example or findings.outcomes.clean(classifier)
-    found = [Variant("Attacked", findings.attacked_tiles(source.condition), source)] if findings.example else []
-    for defence in findings.defences_of(classifier):
-        if outcome := findings.behind(defence, source):
-            found.append(Variant(f"After {defence}", findings.purified_tiles(outcome.condition), outcome))
+def variants(analysis: Analysis, source: Trial) -> list[Variant]:
+    """The tiles of `source` if it is an attack, and then those tiles after each defence."""
+    found = [] if source.changed is None else [Variant("Attacked", source.changed, source)]
+    for defence in analysis.defences_of(source.condition.classifier):
+        trial = analysis.behind(defence, source)
+        holder = trial if source.attack else purified_clean(analysis.evaluation).get(defence)
+        if trial and holder and holder.purified is not None:
+            found.append(Variant(f"After {defence}", holder.purified, trial))
     return found
 
 
-def adaptive_variants(findings: Findings) -> list[Variant]:
-    """What the example classifier is shown under each adaptive attack at the main budget."""
+def adaptive_variants(analysis: Analysis, classifier: str) -> list[Variant]:
+    """What the classifier is shown under each adaptive attack at the main budget."""
     return [
-        Variant(f"Adaptive, after {each.condition.defence}", findings.purified_tiles(each.condition), each)
-        for case in findings.headlines
-        if case.budget == findings.budget and case.classifier == example_classifier(findings) and case.defence != NONE
+        Variant(f"Adaptive, after {case.defence}", each.purified, each)
+        for case in analysis.headlines
+        if (case.budget, case.classifier) == (analysis.budget, classifier) and case.defence != NONE
         for each in case.attacks
-        if each.condition.threat == "adaptive"
+        if each.is_white_box and each.purified is not None
     ]

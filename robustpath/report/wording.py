@@ -1,17 +1,21 @@
 """Numbers and names as the report writes them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from robustpath.analysis.accuracy import budget_of, changed_no_tile, is_rounded
 from robustpath.analysis.headline import WorstCase
-from robustpath.analysis.intervals import Estimate
+from robustpath.analysis.intervals import MIN_GROUPS, Estimate
+from robustpath.analysis.summary import Analysis
 from robustpath.config.base import NONE
-from robustpath.config.params import Params
-from robustpath.report.document import Cell
+from robustpath.evaluation.records import Evaluation, Trial
+from robustpath.report.document import Cell, Table
 
 MISSING = "\N{EM DASH}"
 DOUBT = "\N{DAGGER}"
-DOUBT_NOTE = f"{DOUBT} May be too high: a sanity check of the attack failed, or the attack was weak."
+DOUBT_NOTE = f"{DOUBT} In doubt: a sanity check failed, or the classifier names one class for every clean tile."
+MAX_NAMED = 3
 
 
 def number(value: float | None, decimals: int = 1) -> str:
@@ -42,6 +46,20 @@ def accuracy_cell(estimate: Estimate, doubted: bool = False, tone: str = "") -> 
     return Cell(percent(estimate.value) + (DOUBT if doubted else ""), span(estimate), tone)
 
 
+def trial_cell(analysis: Analysis, trial: Trial | None, rule: str = "mean") -> str | Cell:
+    if trial is None:
+        return MISSING
+    if changed_no_tile(trial):
+        return Cell("changed no tile", tone="bad")
+    return accuracy_cell(analysis.accuracy(analysis.scores(trial, rule)), trial in analysis.doubts)
+
+
+def without_empty_columns(table: Table) -> Table:
+    kept = [at for at in range(len(table.header)) if any(row[at] != MISSING for row in table.rows)]
+    header, *rows = ([row[at] for at in kept] for row in (table.header, *table.rows))
+    return replace(table, header=header, rows=rows)
+
+
 def doubt_note(rows: list[list[str | Cell]]) -> str:
     doubted = any(isinstance(cell, Cell) and DOUBT in cell.text for row in rows for cell in row)
     return f" {DOUBT_NOTE}" if doubted else ""
@@ -56,22 +74,83 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def defence_cell(params: Params, defence: str) -> Cell:
-    return Cell(defence, "retrains the classifier" if params.is_joint(defence) else "")
+def some(names: list[str]) -> str:
+    if len(names) <= MAX_NAMED + 1:
+        return listed(names)
+    return listed([*names[:MAX_NAMED], f"{len(names) - MAX_NAMED} more"])
+
+
+def defence_cell(evaluation: Evaluation, defence: str) -> Cell:
+    return Cell(defence, "retrains the classifier" if defence != NONE and evaluation.defences[defence].joint else "")
 
 
 def pair_name(classifier: str, defence: str) -> str:
-    return f"{classifier} alone" if defence == NONE else f"{classifier} + {defence}"
+    return classifier if defence == NONE else f"{classifier} + {defence}"
 
 
 def case_name(case: WorstCase) -> str:
     return pair_name(case.classifier, case.defence)
 
 
-def case_cell(params: Params, case: WorstCase) -> Cell:
-    if params.is_joint(case.defence):
-        return Cell(case_name(case), "retrains the classifier")
-    return Cell(case_name(case), "adversarially trained" if params.classifiers[case.classifier].adversarial else "")
+def case_cell(evaluation: Evaluation, case: WorstCase) -> Cell:
+    trained = "adversarially trained" if evaluation.classifiers[case.classifier].adversarial else ""
+    return Cell(case_name(case), defence_cell(evaluation, case.defence).detail or trained)
+
+
+def marks(evaluation: Evaluation) -> list[str]:
+    """What every table and figure must say of itself, as it may be copied out alone."""
+    return ["Synthetic data"] * evaluation.about.synthetic + ["Validation split"] * (evaluation.split == "val")
+
+
+def brackets(analysis: Analysis) -> str:
+    by_tile = ", by tile: they leave out how slides and patients differ" if analysis.group_count < MIN_GROUPS else ""
+    return f"Brackets hold 95% intervals{by_tile}."
+
+
+def check_counts(analysis: Analysis) -> Iterator[str]:
+    if analysis.checks:
+        count = [check.passed for check in analysis.checks].count
+        yield f"Sanity checks: {count(True)} passed, {count(False)} failed, {count(None)} not run."
+
+
+def budget_unit(trial: Trial) -> tuple[int, str]:
+    """What to multiply a budget by, and what to write after it."""
+    return (255, "/255") if trial.condition.norm == "linf" and is_rounded(trial) else (1, "")
+
+
+def rates(analysis: Analysis) -> Iterator[str]:
+    """Sensitivity and specificity of each bare classifier, and of each pair that has a headline at the main budget."""
+    if not (positive := analysis.evaluation.positive):
+        return
+
+    def both(found: dict[str, Estimate]) -> str:
+        return listed(f"{name} {with_interval(rate)}" for name, rate in found.items())
+
+    pairs = [(name, NONE) for name in analysis.evaluation.classifiers]
+    for pair in pairs + [(case.classifier, case.defence) for case in analysis.ranking if case.defence != NONE]:
+        clean = analysis.rates(analysis.scores(analysis.clean(*pair), by_finding=True))
+        text = f"With {some(positive)} as positive, {pair_name(*pair)} has {both(clean)} on clean tiles"
+        if case := analysis.headline(*pair):
+            text += f", and {both(case.rates())} on {counted(case.n, 'tile')} attacked at {case.budget}"
+            if case.doubt:
+                text += ", in doubt"
+            if len(analysis.is_positive) > 2:
+                text += ". An attack aimed at the finding, not at any wrong class, could lower those further"
+        yield f"{text}."
+
+
+def smallest_flips(analysis: Analysis) -> Iterator[str]:
+    for curve in analysis.curves:
+        if (median := curve.median_flip) is not None:
+            trial, condition = curve.largest, curve.largest.condition
+            scale, unit = budget_unit(trial)
+            size = f"{'above ' * math.isinf(median)}{scale * min(median, condition.eps):.4g}{unit}"
+            doubt = f" That is in doubt: {analysis.doubts[trial]}." if trial in analysis.doubts else ""
+            yield (
+                f"The median smallest flip of {pair_name(condition.classifier, condition.defence)} is {size}: the "
+                f"least budget that fools half of the {counted(int(curve.points[0].sum()), 'tile')} that it gets "
+                f"right, searched up to {budget_of(trial)}.{doubt}"
+            )
 
 
 def duration(seconds: float) -> str:

@@ -1,181 +1,163 @@
-"""Runs whose records are drawn at random and stored as the stages store them."""
+"""Evaluations whose records are drawn at random, and laid out as the runner lays them out."""
 
-import json
 import zlib
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import ndimage
 
-from robustpath.config.loading import parse_params
-from robustpath.data.store import TileStore
+from robustpath.config.purifier import Backbone, Purifier
 from robustpath.data.tileset import About
-from robustpath.evaluation.fidelity import fidelity_records
-from robustpath.evaluation.records import Condition, prediction_records
-from robustpath.evaluation.results import Check, Results
+from robustpath.evaluation.fidelity import fidelity_of
+from robustpath.evaluation.records import (
+    AttackFacts,
+    Check,
+    ClassifierFacts,
+    Condition,
+    DefenceFacts,
+    Evaluation,
+    Trial,
+)
 from robustpath.report.build import write_report
-from robustpath.report.run import Run
 
 CLASSES = ["<b>&_50%", "=A1", "NA", "$x^$ | [a](b) \\"]
-PARAMS = {
-    "seed": 0,
-    **{section: {} for section in ("data", "backbone", "autoencoder", "teacher", "distill", "evaluation")},
-    "classifiers": {"resnet50": {"arch": "resnet50"}, "wasa": {"arch": "wasa_tiny"}, "colour": {"arch": "histogram"}},
-    "purifiers": {"oscp": {"classifier": "resnet50", "sawr": 0, "semantic": 0}, "sawr": {"classifier": "resnet50"}},
-    "defences": {"jpeg": {"kind": "jpeg"}},
-    "hardened": {"joint": {"purifier": "sawr", "classifier": "resnet50", "joint": True}},
-    "attacks": {
-        "pgd": {"eps": ["2/255", "4/255"], "tiles": 40},
-        "aimed": {"eps": "16/255", "targeted": True, "tiles": 8, "classifiers": "resnet50"},
-        "autoattack": {"method": "AutoAttack", "tiles": 30, "classifiers": "resnet50"},
-    },
-    "adaptive": {
-        "sawr": {"classifier": "resnet50", "defence": "sawr", "tiles": 24},
-        "joint": {"classifier": "resnet50", "defence": "joint", "tiles": 24},
-    },
-    "report": {"gallery_tiles": 2},
+KEPT_TILES = 8
+
+
+def distilled(**losses):
+    entry = Purifier(classifier="resnet50", **losses).model_dump()
+    return DefenceFacts(distillation=entry | {"backbone": Backbone(kind="stable-diffusion").model_dump()})
+
+
+DEFENCES = {
+    "oscp": distilled(sawr=0, semantic=0),
+    "sawr": distilled(),
+    "jpeg": DefenceFacts(),
+    "joint": DefenceFacts(joint=True),
 }
 
 
+@dataclass
+class Sliced:
+    """Pixels that, like a stage's, cannot be indexed or converted."""
+
+    array: np.ndarray
+
+    def __len__(self):
+        return len(self.array)
+
+    def __getitem__(self, rows):
+        assert isinstance(rows, slice)
+        return self.array[rows]
+
+
 class Simulation:
-    def __init__(self, folder, params, store, failing):
-        self.folder, self.params, self.store, self.failing = folder, params, store, failing
-        self.rows = (
-            store.split(params.evaluation.split).shuffled(params.seed).index.index.to_numpy()[: params.evaluation.tiles]
-        )
-        self.classes = store.about.classes
+    """It starts with the clean trials. Only the first classifier stands behind a joint defence."""
 
-    def run(self):
-        params = self.params
-        scores = {name: self.score(name) for name in params.classifiers}
-        attacks = {(c, a): self.attack(c, a) for c in params.attackable for a in params.attacks}
-        results = [*scores.values(), *attacks.values(), *map(self.defend, params.defence_names)]
-        results += map(self.adapt, params.adaptive)
-        timings = {
-            "fetch": {"seconds": 2.5},
-            "score": {"seconds": 200, "device": "cpu", "versions": {"torch": "2"}, "tiles_per_second": {"wasa": 900}},
+    def __init__(
+        self, classifiers=None, defences=(), classes=CLASSES, count=48, groups=8, synthetic=False, shape=(16, 16)
+    ):
+        random, classifiers = np.random.default_rng(0), classifiers or {"model": ClassifierFacts()}
+        self.pixels = random.integers(120, 230, (KEPT_TILES, *shape, 3), dtype=np.uint8)
+        tiles = {
+            "id": [f"@slide/<i>{row}.png" for row in range(count)],
+            "group": [f"{group:03}" for group in random.integers(0, groups, count)] if groups else "",
+            "label": np.resize(classes, count),
         }
-        folders = {name: score.folder for name, score in scores.items()}
-        return Run(params, self.store, results, folders, folders, timings)
+        self.evaluation = Evaluation(
+            About("folder", "Tiles in <u>my_dir</u>", "MIT", "A test", synthetic, 16, classes, "0", ["A *note*."]),
+            pd.DataFrame(tiles, index=random.permutation(count)),
+            Sliced(self.pixels),
+            [],
+            classifiers,
+            {name: DEFENCES[name] for name in defences},
+        )
+        for place, (name, facts) in enumerate(classifiers.items()):
+            behind = [each for each in defences if facts.attackable and not (place and DEFENCES[each].joint)]
+            for defence in ("none", *behind):
+                self._record(Condition(name, defence), count, has_pixels=not place and defence != "none")
 
-    def predictions(self, condition, n):
+    def attack(self, classifier, name, levels, n=None, fails=False, **facts):
+        """On the bare classifier, and then behind each defence that can share its tiles."""
+        behind = [each for each, defence in self.evaluation.defences.items() if not defence.joint]
+        facts |= {"aimed_at": [classifier, "none"], "shared": bool(behind)}
+        for defence in ("none", *behind):
+            trial = self.add(classifier, defence, name, levels, n, **facts)
+            if defence == "none":
+                trial.checks.append(Check("Gradients flow", name, not fails, "3 of 8 tiles had none."))
+
+    def adapt(self, classifier, defence, n):
+        name = f"adaptive-{defence}"
+        trial = self.add(classifier, defence, name, 4, n)
+        trial.checks.append(Check("Twice the steps change little", name, None, "Not run."))
+        self.add(classifier, defence, f"bare-{defence}", 4, n, aimed_at=[classifier, "none"], control_for=name)
+
+    def add(self, classifier, defence, name, levels, n=None, measures=None, **facts):
+        budget = f"L-inf {levels:g}/255" + ", unrounded" * (not facts.get("rounded", True))
+        settings = {"method": "PGD", "steps": 100, "step": 1 / 255, "parts": ["apgd-ce", "square"]}
+        usual = {"budget": budget, "aimed_at": [classifier, defence], "settings": settings, "strong": True}
+        ran, n = AttackFacts(**usual | facts), n or len(self.evaluation.tiles)
+        threat = "classifier" if ran.aimed_at[1] == "none" else "adaptive"
+        condition = Condition(classifier, defence, name, threat, "linf", levels / 255)
+        return self._record(condition, n, ran, {"unchanged": np.zeros(n, bool)} | (measures or {}))
+
+    def _record(self, condition, n, ran=None, measures=None, has_pixels=True):
         random = np.random.default_rng(zlib.crc32(repr(condition).encode()))
-        labels, count = self.store.labels[self.rows[:n]], len(self.classes)
+        labels, count = self.evaluation.labels[:n], len(self.evaluation.about.classes)
         exposed = condition.defence == "none" or (condition.threat == "adaptive" and condition.defence != "joint")
         chance = 0.9 * np.exp(-condition.eps * (200 if exposed else 12))
         draws = 1 if condition.defence in ("none", "jpeg") else 5
-        wrong = (labels + 1) % count
-        probabilities = np.eye(count)[np.where(random.random((draws, len(labels))) < chance, labels, wrong)]
-        targeted = condition.attack in self.params.attacks and self.params.attacks[condition.attack].targeted
-        tiles = self.store.index.iloc[self.rows[:n]]
-        return prediction_records(tiles, condition, probabilities, self.classes, wrong if targeted else None)
+        named = np.where(random.random((draws, n)) < chance, labels, (labels + 1) % count)
+        pixels = self._pixels(condition, ran) if has_pixels else {}
+        trial = Trial(condition, np.eye(count)[named], ran, 1234567, measures or {}, **pixels)
+        self.evaluation.trials.append(trial)
+        return trial
 
-    def change_tiles(self, out, condition):
-        clean = self.store.tiles[self.rows[:8]]
-        noise = np.random.default_rng(0).choice([-1, 1], clean.shape) * round(condition.eps * 255)
-        tiles = (clean + noise).clip(0, 255).astype(np.uint8)
-        path = out.attacked_file(condition)
+    def _pixels(self, condition, ran):
+        tiles = self.pixels + np.random.default_rng(0).choice([-1, 1], self.pixels.shape) * condition.eps * 255
+        tiles = tiles.astype(np.float32) if ran and not ran.rounded else tiles.round().astype(np.uint8)
         if condition.defence != "none":
-            blur = 0.3 + 0.05 * self.params.defence_names.index(condition.defence)
-            tiles, path = ndimage.gaussian_filter(tiles, blur, axes=(1, 2)), out.purified_file(condition)
-        path.parent.mkdir(exist_ok=True)
-        np.save(path, tiles)
-        return fidelity_records(self.store.index["id"].iloc[self.rows[:8]], condition, clean, tiles)
-
-    def results(self, name, counts, changed=(), checked=False):
-        out = Results(self.folder / name)
-        out.folder.mkdir()
-        out.write_table("predictions", [self.predictions(condition, n) for condition, n in counts.items()])
-        out.write_table("fidelity", [self.change_tiles(out, condition) for condition in changed])
-        if checked and counts:
-            checks = [Check("Gradients flow", name, name not in self.failing, "3 of 8 tiles had none.")]
-            checks += [Check("Twice the steps change little", name, None, "Not run.")] * name.startswith("adaptive")
-            settings = {"steps": 100, "step": 1 / 255, "parts": ["apgd-ce", "square"]}
-            out.write_notes(checks, [{**asdict(condition), "settings": settings} for condition in counts])
-        return out
-
-    def attacks(self, classifier, name, defence="none"):
-        entry = self.params.attacks[name]
-        budgets = entry.eps if name in self.params.attacks_on(classifier) else ()
-        return {Condition(classifier, defence, name, "classifier", entry.norm, eps): entry.tiles for eps in budgets}
-
-    def score(self, name):
-        out = self.results(f"score-{name}", {Condition(name): None})
-        records, arch = out.table("predictions"), self.params.classifiers[name].arch
-        confusion = pd.crosstab(records["label"], records["prediction"])
-        metrics = dict.fromkeys(["balanced_accuracy", "macro_precision", "macro_recall", "macro_f1", "kappa"], 0.875)
-        metrics |= {"macro_auc": None, "absent_classes": [], "parameters": 1234567}
-        metrics["confusion"] = confusion.reindex(index=self.classes, columns=self.classes, fill_value=0).values.tolist()
-        (out.folder / "metrics.json").write_text(json.dumps(metrics))
-        if arch != "histogram":
-            loss = np.array([2.0, 1.0, 0.7]) * 6 / len(name)
-            history = {"epoch": [1, 2, 3], "train_loss": loss, "val_loss": loss + 0.1, "val_accuracy": 1 - loss / 4}
-            if self.params.classifiers[name].adversarial:
-                history["val_robust_accuracy"] = [0.1, 0.2, 0.3]
-            pd.DataFrame(history).to_csv(out.folder / "history.csv", index=False)
-        if arch.startswith("wasa"):
-            weights = np.random.default_rng(0).dirichlet([1] * 4, len(records))
-            np.savez(out.folder / "attention.npz", band_weights=weights, selected=np.stack([np.tri(7)] * 4))
-        return out
-
-    def attack(self, classifier, name):
-        counts = self.attacks(classifier, name)
-        return self.results(f"attack-{classifier}-{name}", counts, counts, checked=True)
-
-    def defend(self, name):
-        classifiers = self.params.classifiers_behind(name)
-        attacked = {}
-        for classifier in [] if self.params.is_joint(name) else classifiers:
-            for attack in self.params.attacks:
-                attacked |= self.attacks(classifier, attack, name)
-        clean = {Condition(classifier, name): None for classifier in classifiers}
-        return self.results(f"purify-{name}", clean | attacked, [Condition("none", name), *attacked])
-
-    def adapt(self, name):
-        entry = self.params.adaptive[name]
-        pair = entry.classifier, entry.defence
-        adaptive = [Condition(*pair, f"adaptive-{name}", "adaptive", entry.norm, eps) for eps in entry.eps]
-        bare = [replace(c, attack=f"bare-{name}", threat="classifier") for c in adaptive if entry.defence != "none"]
-        return self.results(f"adaptive-{name}", dict.fromkeys(adaptive + bare, entry.tiles), adaptive, checked=True)
+            tiles = ndimage.gaussian_filter(tiles, 0.3 + 0.05 * list(DEFENCES).index(condition.defence), axes=(1, 2))
+        part = "changed" if condition.defence == "none" else "purified"
+        return {part: Sliced(tiles), "fidelity": fidelity_of(self.pixels, tiles)}
 
 
-def _store(folder, classes, count, groups, synthetic, split):
-    folder.mkdir()
-    random = np.random.default_rng(0)
-    np.save(folder / "tiles.npy", random.integers(120, 230, (count, 16, 16, 3), dtype=np.uint8))
-    index = {
-        "id": [f"@slide/<i>{row}.png" for row in range(count)],
-        "label": [classes[row % len(classes)] for row in range(count)],
-        "group": [f"{group:03}" for group in random.integers(0, groups, count)] if groups else "",
-        "split": split,
+@pytest.fixture(scope="session")
+def simulate():
+    return Simulation
+
+
+@pytest.fixture(scope="session")
+def evaluation():
+    history = [{"epoch": n, "train_loss": 2 / n, "val_loss": 2.1 / n, "val_accuracy": n / 4} for n in (1, 2, 3)]
+    classifiers = {
+        "resnet50": ClassifierFacts("resnet50", history=history),
+        "wasa": ClassifierFacts("wasa_tiny", history=history[:2]),
+        "colour": ClassifierFacts("histogram", attackable=False),
     }
-    pd.DataFrame(index).to_csv(folder / "index.csv", index=False)
-    about = About("folder", "Tiles in <u>my_dir</u>", "MIT", "A test", synthetic, 16, classes, "0", ["A *note*."])
-    (folder / "tiles.json").write_text(json.dumps({"format_version": 1, **asdict(about)}))
-    return TileStore(folder)
+    run = Simulation(classifiers, list(DEFENCES), synthetic=True)
+    wasa = next(trial for trial in run.evaluation.trials if trial.condition == Condition("wasa"))
+    weights = np.random.default_rng(0).dirichlet([1] * 4, len(wasa))
+    wasa.measures.update(band_weights=weights, selected=np.stack([np.tri(7)] * 4))
+    for levels in (2, 4):
+        run.attack("resnet50", "pgd", levels, 40)
+        run.attack("wasa", "pgd", levels, 40, fails=True)
+    run.attack("resnet50", "aimed", 16, 8, measures={"target": (run.evaluation.labels[:8] + 1) % len(CLASSES)})
+    run.attack("resnet50", "autoattack", 4, 30)
+    for defence in ("sawr", "joint"):
+        run.adapt("resnet50", defence, 24)
+    timings = {
+        "fetch": {"seconds": 2.5},
+        "score": {"seconds": 200, "device": "cpu", "versions": {"torch": "2"}, "tiles_per_second": {"wasa": 900}},
+    }
+    census = {split: {"groups": 8, "tiles": [12] * 4} for split in ("test", "train")}
+    return replace(run.evaluation, timings=timings, census=census)
 
 
 @pytest.fixture(scope="session")
-def make_run(tmp_path_factory):
-    """Keywords beyond the named ones replace whole sections of the parameters."""
-
-    def make(classes=CLASSES, count=48, groups=8, synthetic=True, failing=(), **sections):
-        folder, params = tmp_path_factory.mktemp("run"), parse_params(PARAMS | sections)
-        store = _store(folder / "tiles", classes, count, groups, synthetic, params.evaluation.split)
-        return Simulation(folder, params, store, failing).run()
-
-    return make
-
-
-@pytest.fixture(scope="session")
-def run(make_run):
-    return make_run(failing=["attack-wasa-pgd"])
-
-
-@pytest.fixture(scope="session")
-def report(run, tmp_path_factory):
+def report(evaluation, tmp_path_factory):
     out = tmp_path_factory.mktemp("report")
-    write_report(run, out)
+    write_report(evaluation, out, gallery_tiles=2)
     return out

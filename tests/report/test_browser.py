@@ -6,7 +6,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-backgro
 QUIET += ["--disable-component-update", "--disable-sync"]
 
 
-def test_the_page_stands_alone_and_fits_a_phone(run, report, tmp_path):
+def test_the_page_stands_alone_and_fits_a_phone(evaluation, report, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("put chromium on PATH to run this test")
     playwright = pytest.importorskip("playwright.sync_api")
@@ -27,4 +27,4 @@ def test_the_page_stands_alone_and_fits_a_phone(run, report, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert page.evaluate("getComputedStyle(document.querySelector('.strip img')).imageRendering") == "pixelated"
         assert page.locator("b, i, u").count() == 0
-        assert all(name in page.inner_text("main") for name in (*run.store.about.classes, run.store.about.title))
+        assert all(name in page.inner_text("main") for name in (*evaluation.about.classes, evaluation.about.title))

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from robustpath.report.exports import write_exports
-from robustpath.report.findings import Findings
+from robustpath.analysis.summary import Analysis, results_table
+from robustpath.report.exports import exports
 
 KEYS = ["classifier", "defence", "attack", "threat", "norm", "eps"]
 
@@ -86,7 +86,7 @@ def test_the_page_prints_those_figures(report):
 def test_metrics_lead_with_the_headline_and_give_none_without_an_adaptive_attack(report, tiles):
     metrics = json.loads((report / "metrics.json").read_text())
     headline = metrics["headline"]
-    assert (next(iter(metrics)), metrics["synthetic"], metrics["failed_checks"]) == ("headline", True, 1)
+    assert (next(iter(metrics)), metrics["synthetic"], metrics["failed_checks"]) == ("headline", True, 2)
     expected = worst_case(tiles, "resnet50", "sawr", 4 / 255).mean()
     assert headline["resnet50"]["sawr"]["accuracy"] == pytest.approx(expected, abs=1e-4)
     assert headline["resnet50"]["oscp"] == headline["wasa"]["sawr"] == "not attacked adaptively"
@@ -102,10 +102,24 @@ def test_no_cell_is_a_formula_and_every_table_is_marked_synthetic(report):
     assert {"'=A1", "NA", "<b>&_50%"} < set(read(report / "predictions.csv")["label"])
 
 
-def test_the_same_records_give_the_same_bytes_whatever_the_timings(run, report, tmp_path):
-    (tmp_path / "tables").mkdir()
-    (tmp_path / "plots").mkdir()
-    write_exports(Findings(replace(run, timings={})), tmp_path)
-    written = [path.relative_to(tmp_path) for path in tmp_path.rglob("*.*")]
+def test_the_same_records_give_the_same_bytes_whatever_the_timings(evaluation, report):
+    written = exports(Analysis(replace(evaluation, timings={})))
     assert len(written) == 14
-    assert all((tmp_path / path).read_bytes() == (report / path).read_bytes() for path in written)
+    assert all(content == (report / name).read_bytes() for name, content in written.items())
+
+
+def test_the_results_table_is_results_csv(evaluation, report):
+    pd.testing.assert_frame_equal(results_table(evaluation), pd.read_csv(report / "results.csv"))
+
+
+def test_every_table_with_a_budget_says_whether_it_was_rounded(report):
+    tables = [read(path) for path in report.rglob("*.csv")]
+    assert [table["rounded"].all() for table in tables if "eps" in table] == [True] * 7
+
+
+def test_fidelity_is_the_mean_over_tiles_and_purified_clean_ones_name_no_classifier(evaluation, report):
+    table = read(report / "fidelity.csv")
+    clean = table[table["attack"] == "none"]
+    assert (set(clean["classifier"]), list(clean["defence"])) == ({"none"}, list(evaluation.defences))
+    measured = [trial.fidelity["ssim"].mean() for trial in evaluation.trials if trial.fidelity]
+    assert list(table["ssim"]) == pytest.approx(measured)

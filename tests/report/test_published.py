@@ -1,58 +1,47 @@
+from dataclasses import replace
+
 import pytest
 
-from robustpath.report.findings import Findings
+from robustpath.analysis.summary import Analysis
+from robustpath.evaluation.records import ClassifierFacts, DefenceFacts
 from robustpath.report.sections import published
 from robustpath.report.wording import MISSING
 
 
 @pytest.fixture(scope="module")
-def paper_run(make_run):
-    return make_run(
-        count=7180,
-        data={"source": "pathmnist", "size": 224},
-        backbone={"kind": "stable-diffusion"},
-        classifiers={"resnet50": {"arch": "resnet50.a1_in1k"}},
-        purifiers={"full": {"classifier": "resnet50"}},
-        attacks={
-            "pgd": {"tiles": "all"},
-            "aimed": {"tiles": "all", "targeted": True, "eps": "16/255", "steps": 40, "step": "0.4/255"},
-            "auto": {"tiles": 128, "method": "AutoAttack"},
-        },
-        defences={},
-        hardened={},
-        adaptive={},
-    )
+def paper(simulate):
+    run = simulate({"resnet50": ClassifierFacts("resnet50.a1_in1k")}, ["sawr"], count=7180)
+    aimed = {"method": "PGD", "steps": 40, "step": 0.4 / 255}
+    run.attack("resnet50", "pgd", 4)
+    run.attack("resnet50", "aimed", 16, settings=aimed, measures={"target": run.evaluation.labels})
+    run.attack("resnet50", "auto", 4, 128, settings={"method": "AutoAttack"})
+    return replace(run.evaluation, about=replace(run.evaluation.about, source="pathmnist", size=224))
 
 
-@pytest.fixture(scope="module")
-def findings(paper_run):
-    return Findings(paper_run)
+def shown(evaluation, **changes):
+    return list(published.blocks(Analysis(replace(evaluation, **changes))))
 
 
-def test_published_figures_stand_only_beside_the_attacks_that_match(findings):
-    *_, table = published.blocks(findings)
+def test_published_figures_stand_only_beside_the_attacks_that_match(paper):
+    *_, table = shown(paper)
     ours, theirs = table.rows[-2:]
-    assert [(row[0].text, row[0].detail) for row in (ours, theirs)] == [("full", "this run"), ("SAWR", "published")]
+    assert [(row[0].text, row[0].detail) for row in (ours, theirs)] == [("sawr", "this run"), ("SAWR", "published")]
     assert theirs[1:5] == ["86.10", "79.75", "84.68", MISSING]
     assert "OSCP" not in str(table.rows)
 
 
-def test_other_attack_settings_get_no_published_figure(findings, monkeypatch):
-    attacks = {name: entry.model_copy(update={"steps": 20}) for name, entry in findings.params.attacks.items()}
-    monkeypatch.setattr(findings, "params", findings.params.model_copy(update={"attacks": attacks}))
-    assert not list(published.blocks(findings))
+@pytest.mark.parametrize("setting", [{"steps": 20}, {"step": 2 / 255}, {"random_start": False}])
+def test_other_attack_settings_get_no_published_figure(paper, setting):
+    trials = [
+        replace(trial, attack=trial.attack and replace(trial.attack, settings=trial.attack.settings | setting))
+        for trial in paper.trials
+    ]
+    assert not shown(paper, trials=trials)
 
 
-@pytest.mark.parametrize(
-    ("section", "change"),
-    [
-        ("data", {"size": 64}),
-        ("data", {"source": "pcam"}),
-        ("backbone", {"kind": "compact"}),
-        ("evaluation", {"split": "val"}),
-    ],
-)
-def test_other_data_or_backbones_get_none(findings, monkeypatch, section, change):
-    changed = getattr(findings.params, section).model_copy(update=change)
-    monkeypatch.setattr(findings, "params", findings.params.model_copy(update={section: changed}))
-    assert not list(published.blocks(findings))
+def test_other_data_or_backbones_get_none(paper):
+    compact = paper.defences["sawr"].distillation | {"backbone": {"kind": "compact", "vae": None}}
+    assert not shown(paper, about=replace(paper.about, size=64))
+    assert not shown(paper, about=replace(paper.about, source="pcam"))
+    assert not shown(paper, defences={"sawr": DefenceFacts(distillation=compact)})
+    assert not shown(paper, split="val")

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from robustpath.analysis.fidelity import fidelity_means, purified_clean
+from robustpath.analysis.summary import Analysis
 from robustpath.config.base import NONE
+from robustpath.data.tileset import Pixels
 from robustpath.evaluation.fidelity import power_spectra
-from robustpath.evaluation.records import Condition
+from robustpath.evaluation.records import Trial, example_count
 from robustpath.report.charts import as_png, spectra_chart
 from robustpath.report.document import Block, Cell, Figures, Heading, Picture, Table
-from robustpath.report.findings import Findings
-from robustpath.report.variants import example_classifier, example_title, variants
-from robustpath.report.wording import MISSING, accuracy_cell, counted, doubt_note, number
+from robustpath.report.variants import example, title_of, variants
+from robustpath.report.wording import MISSING, accuracy_cell, counted, doubt_note, marks, number, trial_cell
 
-SPECTRUM_TILES, SPECTRUM_PIXELS = 256, 2**21
 COLUMNS = {  # metric: title, unit, decimals
     "psnr": ("PSNR", "dB", 1),
     "ssim": ("SSIM", "", 3),
@@ -33,29 +34,31 @@ NOTE = (
 )
 
 
-def blocks(findings: Findings) -> Iterator[Block]:
-    if not findings.fidelity_of:
+def blocks(analysis: Analysis) -> Iterator[Block]:
+    evaluation, source = analysis.evaluation, example(analysis)
+    clean = purified_clean(evaluation)
+    if not (clean or source.fidelity):
         return
     yield Heading("Image fidelity")
-    defences = findings.params.defence_names
-    clean = {name: Condition(NONE, name) for name in defences}
-    yield from _table(findings, clean, "Clean tiles after each defence", "fidelity_clean")
-    if example := findings.example:
-        attacked = {name: each.condition for name in (NONE, *defences) if (each := findings.behind(name, example))}
-        yield from _table(findings, attacked, f"{example_title(findings)}, after each defence", "fidelity_attacked")
-    if len(findings.params.purifiers) > 1:
-        yield _ablation(findings)
-    yield from _spectra(findings)
+    yield from _table(clean, "Clean tiles after each defence", "fidelity_clean")
+    if source.attack:
+        attacked = {name: trial for name in (NONE, *evaluation.defences) if (trial := analysis.behind(name, source))}
+        caption = title_of(source) + ", after each defence" * (len(attacked) > 1)
+        yield from _table(attacked, caption, "fidelity_attacked")
+    purifiers = {name: facts.distillation for name, facts in evaluation.defences.items() if facts.distillation}
+    if len(purifiers) > 1:
+        yield _ablation(analysis, source, purifiers)
+    yield from _spectra(analysis, source)
 
 
-def _cells(row: Any, metrics: list[str]) -> list[str | Cell]:
+def _cells(row: dict[str, Any], metrics: list[str]) -> list[str | Cell]:
     cells: list[str | Cell] = []
     for metric in metrics:
-        decimals, clean = COLUMNS[metric][2], getattr(row, f"clean_{metric}", None)
+        decimals, clean = COLUMNS[metric][2], row.get(f"clean_{metric}")
         detail = "" if clean is None else f"clean {number(clean, decimals)}"
-        if metric == "psnr" and row is not None and row.identical:
-            detail = f"without {row.identical:,} identical"
-        cells.append(Cell(number(getattr(row, metric, None), decimals), detail))
+        if metric == "psnr" and row.get("identical"):
+            detail = f"without {row['identical']:,} identical"
+        cells.append(Cell(number(row.get(metric), decimals), detail))
     return cells
 
 
@@ -63,53 +66,55 @@ def _header(metrics: list[str]) -> list[str | Cell]:
     return [Cell(*COLUMNS[metric][:2]) for metric in metrics]
 
 
-def _table(findings: Findings, conditions: dict[str, Condition], caption: str, name: str) -> Iterator[Table]:
+def _table(trials: dict[str, Trial], caption: str, name: str) -> Iterator[Table]:
     rows = [
-        [defence, *_cells(row, list(COLUMNS)), f"{row.n:,}"]
-        for defence, condition in conditions.items()
-        if (row := findings.fidelity_of.get(condition))
+        [defence, *_cells(row, list(COLUMNS)), f"{row['n']:,}"]
+        for defence, trial in trials.items()
+        if (row := fidelity_means(trial))
     ]
     if rows:
         yield Table(caption, ["Defence", *_header(list(COLUMNS)), "Tiles"], rows, NOTE, name)
 
 
-def _ablation(findings: Findings) -> Table:
-    accuracy, classifier = findings.outcomes.accuracy, example_classifier(findings)
+def _ablation(analysis: Analysis, source: Trial, purifiers: dict[str, dict[str, Any]]) -> Table:
+    classifier = source.condition.classifier
     rows: list[list[str | Cell]] = []
-    for name, entry in findings.params.purifiers.items():
-        weights = [f"{title} {weight:g}" for key, title in LOSSES.items() if (weight := getattr(entry, key))]
-        weights += [f"J = {entry.wavelet.levels}"] * bool(entry.mdwt or entry.sawr)
-        attacked = findings.behind(name, findings.example) if findings.example else None
-        condition = attacked.condition if attacked else Condition(NONE, name)
-        case = findings.headline(classifier, name)
+    for name, entry in purifiers.items():
+        weights = [f"{title} {entry[key]:g}" for key, title in LOSSES.items() if entry[key]]
+        weights += [f"J = {entry['wavelet']['levels']}"] * bool(entry["mdwt"] or entry["sawr"])
+        attacked = analysis.behind(name, source) if source.attack else None
+        case = analysis.headline(classifier, name)
         rows.append(
             [
                 Cell(name, ", ".join(weights)),
-                accuracy_cell(accuracy(findings.outcomes.clean(classifier, name).scores["mean"])),
-                accuracy_cell(accuracy(attacked.scores["mean"]), condition in findings.failed) if attacked else MISSING,
-                accuracy_cell(accuracy(case.scores["mean"]), bool(case.doubt)) if case else MISSING,
-                *_cells(findings.fidelity_of.get(condition), ABLATION_COLUMNS),
+                trial_cell(analysis, analysis.behind(name, analysis.clean(classifier))),
+                trial_cell(analysis, attacked),
+                accuracy_cell(analysis.accuracy(case.scores["mean"]), bool(case.doubt)) if case else MISSING,
+                *_cells(
+                    fidelity_means(attacked if source.attack else purified_clean(analysis.evaluation).get(name)),
+                    ABLATION_COLUMNS,
+                ),
             ]
         )
     header: list[str | Cell] = [Cell("Purifier", "loss weights"), "Clean", Cell("Attacked", "paper's protocol")]
     header += [Cell("Worst case", "adaptive"), *_header(ABLATION_COLUMNS)]
     note = (
-        f"{example_title(findings)} give the fidelity columns. The three accuracies (%) are of {classifier}, and may "
+        f"{title_of(source)} give the fidelity columns. The three accuracies (%) are of {classifier}, and may "
         "differ in their tiles. Each purifier was trained once, and the intervals leave out the luck of training."
     )
     return Table("Loss ablation", header, rows, note + doubt_note(rows), "ablation")
 
 
-def _spectra(findings: Findings) -> Iterator[Figures]:
-    if not (changed := variants(findings)):
+def _spectra(analysis: Analysis, source: Trial) -> Iterator[Figures]:
+    clean, changed = analysis.evaluation.clean, variants(analysis, source)
+    if clean is None or not changed:
         return
-    most = min(SPECTRUM_TILES, max(1, SPECTRUM_PIXELS // findings.about.size**2))
-    n = min(most, *(len(variant.tiles) for variant in changed))
+    n = min(example_count(clean[:1].shape[1:]), len(clean), *(len(variant.tiles) for variant in changed))
 
-    def mean_spectrum(tiles: np.ndarray) -> np.ndarray:
+    def mean_spectrum(tiles: Pixels) -> np.ndarray:
         return power_spectra(tiles[:n]).mean(0)
 
     spectra = {variant.name: mean_spectrum(variant.tiles) for variant in changed}
-    png = as_png(spectra_chart(mean_spectrum(findings.clean_tiles(n)), spectra), findings.marks)
-    caption = f"Radial power spectra and their residuals, mean of {counted(n, 'tile')}. {example_title(findings)}."
+    png = as_png(spectra_chart(mean_spectrum(clean), spectra), marks(analysis.evaluation))
+    caption = f"Radial power spectra and their residuals, mean of {counted(n, 'tile')}. {title_of(source)}."
     yield Figures([Picture("spectra", png, Cell(caption))])

@@ -4,32 +4,33 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from robustpath.analysis.intervals import MIN_GROUPS
+from robustpath.analysis.summary import Analysis
+from robustpath.config.base import NONE
 from robustpath.data.collection import SPLITS
-from robustpath.evaluation.records import CONDITION, BudgetKey, Condition
+from robustpath.evaluation.records import Evaluation, census_of
 from robustpath.report.document import Block, Bullets, Cell, Heading, Paragraph, Table
-from robustpath.report.findings import Findings
 from robustpath.report.wording import MISSING, counted, duration, pair_name
 
 
-def blocks(findings: Findings) -> Iterator[Block]:
-    about = findings.about
+def blocks(analysis: Analysis) -> Iterator[Block]:
+    about = analysis.evaluation.about
     yield Heading("Provenance")
-    facts = [f"Data: {about.title}. Licence: {about.licence}", about.citation, *about.notes, _intervals(findings)]
-    yield Bullets([fact for fact in (*facts, f"Seed: {findings.params.seed}.", _versions(findings)) if fact])
-    yield _splits(findings)
-    if rows := list(_attack_rows(findings)):
+    facts = [f"Data: {about.title}. Licence: {about.licence}", about.citation, *about.notes, _intervals(analysis)]
+    yield Bullets([fact for fact in (*facts, f"Seed: {analysis.evaluation.seed}.", _versions(analysis)) if fact])
+    yield _splits(analysis.evaluation)
+    if rows := list(_attack_rows(analysis)):
         header: list[str | Cell] = ["Attack", "Settings", "Tiles", "Left unchanged"]
         yield Table("The attacks as they ran", header, rows, text_columns=2, folded=True)
-    if timings := findings.run.timings:
+    if timings := analysis.evaluation.timings:
         yield _stages(timings)
     yield Paragraph("For research, not for clinical use.")
 
 
-def _intervals(findings: Findings) -> str:
-    groups = findings.outcomes.group_count
+def _intervals(analysis: Analysis) -> str:
+    groups = analysis.group_count
     if groups >= MIN_GROUPS:
         return (
             f"The scored tiles come from {groups:,} slides or patients. Intervals are by group, and by tile only on a "
@@ -39,42 +40,40 @@ def _intervals(findings: Findings) -> str:
     return f"The scored tiles {source}, so intervals are by tile: too narrow to say how another slide would do."
 
 
-def _versions(findings: Findings) -> str:
+def _versions(analysis: Analysis) -> str:
     versions = defaultdict(set)
-    for timing in findings.run.timings.values():
+    for timing in analysis.evaluation.timings.values():
         for package, version in timing.get("versions", {}).items():
             versions[package].add(version)
     named = [f"{package} {' and '.join(sorted(versions[package]))}" for package in sorted(versions)]
     return f"Versions: {', '.join(named)}." if named else ""
 
 
-def _splits(findings: Findings) -> Table:
-    index, classes = findings.run.store.index, findings.about.classes
-    counts = pd.crosstab(index["label"], index["split"]).reindex(index=classes, columns=SPLITS, fill_value=0)
-    groups = index[index["group"] != ""].groupby("split")["group"].nunique().reindex(SPLITS, fill_value=0)
+def _splits(evaluation: Evaluation) -> Table:
+    classes, census = (
+        evaluation.about.classes,
+        evaluation.census or census_of(evaluation.tiles.assign(split=""), evaluation.about.classes),
+    )
+    splits = {name or "in all": census[name] for name in (*SPLITS, "") if name in census}
     rows: list[list[str | Cell]] = [
-        [Cell(label, f"class {place}"), *(f"{count:,}" for count in counts.loc[label])]
-        for place, label in enumerate(classes, 1)
+        [Cell(label, f"class {place + 1}"), *(f"{split['tiles'][place]:,}" for split in splits.values())]
+        for place, label in enumerate(classes)
     ]
-    rows.append(["All", *(Cell(f"{counts[split].sum():,}", counted(groups[split], "group")) for split in SPLITS)])
-    sizes = ", ".join(f"{counts[split].sum():,} {split}" for split in SPLITS)
-    return Table(f"Tiles by class: {sizes}", ["Class", *SPLITS], rows, folded=True)
+    rows.append(["All", *(Cell(f"{sum(at['tiles']):,}", counted(at["groups"], "group")) for at in splits.values())])
+    sizes = ", ".join(f"{sum(split['tiles']):,} {name}" for name, split in splits.items())
+    return Table(f"Tiles by class: {sizes}", ["Class", *splits], rows, folded=True)
 
 
-def _attack_rows(findings: Findings) -> Iterator[list[str | Cell]]:
-    for results in findings.run.results:
-        for attack in results.attacks():
-            condition = Condition(**{key: attack[key] for key in CONDITION})
-            outcome = findings.outcomes.by_condition[condition]
-            subject = (
-                f"{pair_name(condition.classifier, condition.defence)}, {BudgetKey.of(condition.norm, condition.eps)}"
-            )
-            settings = "; ".join(f"{key}: {_setting(value)}" for key, value in attack["settings"].items())
+def _attack_rows(analysis: Analysis) -> Iterator[list[str | Cell]]:
+    """Without the trials that only scored another's tiles behind a defence."""
+    for trial in analysis.attacked:
+        condition, attack = trial.condition, trial.attack
+        if attack and (condition.defence == NONE or not analysis.behind(NONE, trial)):
             yield [
-                Cell(condition.attack, subject),
-                settings,
-                f"{outcome.n:,}",
-                f"{outcome.records['unchanged'].sum():,}",
+                Cell(condition.attack, f"{pair_name(condition.classifier, condition.defence)}, {attack.budget}"),
+                "; ".join(f"{key}: {_setting(value)}" for key, value in attack.settings.items()),
+                f"{len(trial):,}",
+                f"{np.sum(trial.measures.get('unchanged', 0)):,}",
             ]
 
 

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator
 from math import isclose
+from typing import Any
 
-from robustpath.analysis.accuracy import Outcome
-from robustpath.attacks.defaults import PGD_STEP_SHARE, PGD_STEPS
-from robustpath.config.attack import Attack
+from robustpath.analysis.accuracy import budget_of, is_classifier_only, is_targeted
+from robustpath.analysis.fidelity import fidelity_means
+from robustpath.analysis.summary import Analysis
 from robustpath.config.base import NONE
-from robustpath.config.params import Params
-from robustpath.config.purifier import Purifier
-from robustpath.evaluation.records import BudgetKey
+from robustpath.evaluation.records import Evaluation, Trial
 from robustpath.report.document import Block, Cell, Heading, Paragraph, Table
-from robustpath.report.findings import Findings
-from robustpath.report.wording import MISSING, accuracy_cell, doubt_note, number
+from robustpath.report.wording import MISSING, doubt_note, number, trial_cell
 
 TEST_TILES = 7180
 ATTACKS = ("PGD-100", "Targeted PGD-40", "AutoAttack")
+SETTINGS = {  # method, targeted, steps and budget: the attack's name, and its step
+    ("PGD", False, 100, "L-inf 4/255"): ("PGD-100", 1 / 255),
+    ("PGD", True, 40, "L-inf 16/255"): ("Targeted PGD-40", 0.4 / 255),
+    ("AutoAttack", False, None, "L-inf 4/255"): ("AutoAttack", 0),
+}
 FIDELITY = {"psnr": 2, "ssim": 4, "laplacian_variance": 1, "psd_mse": 2, "high_band_mse": 1}  # decimals
 # Li and Kainz, arXiv 2606.08745: clean accuracy, then ATTACKS, then FIDELITY.
 PUBLISHED = {
@@ -30,63 +33,55 @@ NOTE = (
 )
 
 
-def blocks(findings: Findings) -> Iterator[Block]:
-    classifiers = _paper_classifiers(findings.params) if len(findings.rows) == TEST_TILES else []
-    tables = [table for classifier in classifiers for table in _table(findings, classifier)]
+def blocks(analysis: Analysis) -> Iterator[Block]:
+    classifiers = _paper_classifiers(analysis.evaluation)
+    tables = [table for classifier in classifiers for table in _table(analysis, classifier)]
     if tables:
         yield Heading("Beside the published figures")
         yield Paragraph("Data, architecture, backbone and attacks are the paper's. Training may differ from it.")
         yield from tables
 
 
-def _paper_classifiers(params: Params) -> list[str]:
-    data = (params.data.source, params.data.size, params.evaluation.split)
-    if data != ("pathmnist", 224, "test") or params.backbone.kind != "stable-diffusion" or params.backbone.vae:
+def _paper_classifiers(evaluation: Evaluation) -> list[str]:
+    data = (evaluation.about.source, evaluation.about.size, evaluation.split, len(evaluation.tiles))
+    if data != ("pathmnist", 224, "test", TEST_TILES):
         return []
     return [
         name
-        for name, entry in params.classifiers.items()
-        if (entry.arch or "").split(".")[0] == "resnet50" and not entry.adversarial and entry.input_size in (None, 224)
+        for name, facts in evaluation.classifiers.items()
+        if facts.arch.split(".")[0] == "resnet50" and not facts.adversarial and facts.input_size in (None, 224)
     ]
 
 
-def _paper_attack(entry: Attack, outcome: Outcome) -> str | None:
-    if outcome.n != TEST_TILES or entry.options:
-        return None
-    if entry.is_autoattack:
-        return "AutoAttack" if outcome.budget == BudgetKey("linf", 4 / 255) else None
-    step = entry.step or outcome.condition.eps * PGD_STEP_SHARE
-    settings = (entry.method.lower(), entry.targeted, entry.steps or PGD_STEPS, outcome.budget)
-    if settings == ("pgd", False, 100, BudgetKey("linf", 4 / 255)) and isclose(step, 1 / 255, rel_tol=1e-3):
-        return "PGD-100"
-    if settings == ("pgd", True, 40, BudgetKey("linf", 16 / 255)) and isclose(step, 0.4 / 255, rel_tol=1e-3):
-        return "Targeted PGD-40"
-    return None
+def _paper_attack(trial: Trial) -> str | None:
+    ran = trial.attack.settings if trial.attack else {}
+    name, step = SETTINGS.get((ran.get("method"), is_targeted(trial), ran.get("steps"), budget_of(trial)), (None, 0))
+    is_same = isclose(ran.get("step") or 0, step, rel_tol=1e-3) and ran.get("random_start", True)
+    return name if is_same and len(trial) == TEST_TILES else None
 
 
-def _paper_purifier(entry: Purifier) -> str | None:
-    """By its losses, whatever it is called."""
-    if entry.mdwt or not entry.consistency:
+def _paper_purifier(entry: dict[str, Any] | None) -> str | None:
+    """By its backbone and losses, whatever it is called."""
+    if not entry or entry["backbone"]["kind"] != "stable-diffusion" or entry["backbone"]["vae"]:
         return None
-    if not entry.sawr and not entry.semantic:
+    if entry["mdwt"] or not entry["consistency"]:
+        return None
+    if not entry["sawr"] and not entry["semantic"]:
         return "OSCP"
-    return "SAWR" if entry.sawr and entry.semantic and entry.wavelet.levels == 2 else None
+    return "SAWR" if entry["sawr"] and entry["semantic"] and entry["wavelet"]["levels"] == 2 else None
 
 
-def _table(findings: Findings, classifier: str) -> Iterator[Table]:
-    attacks = {
-        name: outcome
-        for outcome in findings.outcomes.attacked()
-        if (outcome.condition.classifier, outcome.condition.defence) == (classifier, NONE)
-        and (entry := findings.params.attacks.get(outcome.condition.attack))
-        and (name := _paper_attack(entry, outcome))
-    }
-    if not attacks:
+def _table(analysis: Analysis, classifier: str) -> Iterator[Table]:
+    bare = [each for each in analysis.attacked if is_classifier_only(each) and each.is_white_box]
+    attacks = {name: each for each in bare if each.condition.classifier == classifier and (name := _paper_attack(each))}
+    defences = analysis.evaluation.defences
+    methods = {name: _paper_purifier(defences[name].distillation) for name in analysis.defences_of(classifier)}
+    if not attacks or not any(methods.values()):
         return
-    methods = {NONE: "No defence"} | {name: _paper_purifier(entry) for name, entry in findings.params.purifiers.items()}
+    methods[NONE] = "No defence"
     rows: list[list[str | Cell]] = []
     for method, figures in PUBLISHED.items():
-        if ours := [_our_row(findings, classifier, name, attacks) for name in methods if methods[name] == method]:
+        if ours := [_our_row(analysis, classifier, name, attacks) for name in methods if methods[name] == method]:
             comparable = [
                 MISSING if own == MISSING else figure for figure, own in zip(figures, ours[0][1:], strict=True)
             ]
@@ -96,15 +91,9 @@ def _table(findings: Findings, classifier: str) -> Iterator[Table]:
     yield Table(caption, [*header, "High-band MSE"], rows, NOTE + doubt_note(rows), f"published_{classifier}")
 
 
-def _our_row(findings: Findings, classifier: str, defence: str, attacks: dict[str, Outcome]) -> list[str | Cell]:
-    behind = {name: findings.behind(defence, attack) for name, attack in attacks.items()}
-    row: list[str | Cell] = [Cell(defence, "this run", "strong")]
-    for outcome in (findings.outcomes.clean(classifier, defence), *map(behind.get, ATTACKS)):
-        if outcome is None:
-            row.append(MISSING)
-        else:
-            estimate = findings.outcomes.accuracy(outcome.scores["mean"])
-            row.append(accuracy_cell(estimate, outcome.condition in findings.failed))
-    pgd = behind.get("PGD-100")
-    fidelity = findings.fidelity_of.get(pgd.condition) if pgd and defence != NONE else None
-    return [*row, *(number(getattr(fidelity, key, None), decimals) for key, decimals in FIDELITY.items())]
+def _our_row(analysis: Analysis, classifier: str, defence: str, attacks: dict[str, Trial]) -> list[str | Cell]:
+    behind = {name: analysis.behind(defence, attack) for name, attack in attacks.items()}
+    trials = (analysis.clean(classifier, defence), *map(behind.get, ATTACKS))
+    fidelity = {} if defence == NONE else fidelity_means(behind.get("PGD-100"))
+    row = [Cell(defence, "this run", "strong"), *(trial_cell(analysis, trial) for trial in trials)]
+    return [*row, *(number(fidelity.get(key), decimals) for key, decimals in FIDELITY.items())]
