@@ -1,23 +1,18 @@
 """The `data` section."""
 
 import re
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
-from robustpath.config.base import Count, KeyedError, PositiveCount, Section, Share, TileSize, UserPath
+from robustpath.config.base import Count, KeyedError, PositiveCount, Section, Share, TileSize, UserPath, one_of
 from robustpath.config.tables import SOURCES
-
-if TYPE_CHECKING:
-    Source = str
-else:
-    Source = Literal[*SOURCES]
 
 PATHMNIST_SIZES = (28, 64, 128, 224)
 
 
 class Data(Section):
-    source: Source = "phantom"
+    source: Annotated[str, one_of(SOURCES), BeforeValidator(lambda name: str(name).lower())] = "phantom"
     """Where the tiles come from. `phantom` is synthetic."""
     root: UserPath | None = None
     """Your folder or manifest, or a copy of a public data set on disk. Empty means download."""

@@ -14,7 +14,6 @@ from robustpath.config.params import Params
 from robustpath.errors import UserError
 
 MAX_KILOBYTES, MAX_DEPTH = 100, 20
-_YAML_HINT = "check the indentation, and put quotes around text"
 
 
 def load_params(path: Path) -> Params:
@@ -38,7 +37,11 @@ def read_yaml(text: str, name: str) -> Any:
     except UserError:
         raise
     except (YAMLError, ValueError, TypeError, KeyError) as error:  # the others come from values such as 2024-13-45
-        raise UserError(f"{name} is not valid YAML: {_yaml_problem(error)}; {_YAML_HINT}") from None
+        fix = "indent with spaces, and put quotes around text"
+        if (at := text.find("\xa0")) >= 0:  # text copied from a web page has them, and they look like spaces
+            line = text.count("\n", 0, at) + 1
+            fix = f"retype the no-break space on line {line} as a plain one, {fix}"
+        raise UserError(f"{name} is not valid YAML: {_yaml_problem(error)}; {fix}") from None
 
 
 def _check_size(size: int, name: str) -> None:

@@ -21,7 +21,7 @@ TOO_DARK = "has 16 bits but uses at most 12, so it reads as black; save it with 
 
 _MAX_SAMPLES = 2**28
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
-_FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+_FAX = (2, 3, 4)  # their names differ between versions of tifffile
 _SIDE_PICTURE = re.compile("label|macro|overview|thumbnail", re.IGNORECASE)
 _STAIN = re.compile(r"dapi|hoechst|fitc|tritc|gfp|alexa|opal|\bcy\d|matoxylin|eosin|\bdab\b", re.IGNORECASE)
 

@@ -71,6 +71,15 @@ def test_an_encoding_that_dvc_cannot_read_is_refused_with_the_fix(load, encoding
         load(f"# 0,5 µm\n{SMOKE}".encode(encoding))
 
 
+def test_a_no_break_space_is_named(load):
+    with pytest.raises(UserError, match="no-break space on line 1"):
+        load("seed:\xa00\ndata: {}\n".encode())
+
+
+def test_a_source_may_be_spelled_as_it_is_published(load):
+    assert load(customised(SMOKE, ["data.source=BreakHis"]).encode()).data.source == "breakhis"
+
+
 def test_a_path_pattern_is_set_as_text(load):
     settings = ["data.source=manifest", "data.root=ids.csv", "data.path_pattern={}.tif"]
     assert load(customised(SMOKE, settings).encode()).data.path_pattern == "{}.tif"

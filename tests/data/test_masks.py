@@ -83,7 +83,7 @@ def test_masks_are_left_out_with_a_note(root, export, fetched, tile, mask, write
 )
 def test_tissue_is_kept_whatever_its_name(root, export, save_tile, fetched, tile, other):
     export(tile, other, save_tile)
-    assert len(fetched(source="folder", root=root)) == len({path for path in root.rglob("*.png")})
+    assert len(fetched(source="folder", root=root)) == len(list(root.rglob("*.png")))
 
 
 def test_grey_and_palette_tissue_is_kept(root, export, save_tile, fetched):
