@@ -14,16 +14,16 @@ from pydantic import ValidationError
 from robustpath.classifiers.own_files import DESCRIPTION_FILE, files_read, own_classes
 from robustpath.config.attack import AttackEntry
 from robustpath.config.classifier import Classifier
-from robustpath.config.loading import describe_mistake
+from robustpath.config.loading import describe_mistake, read_yaml
 from robustpath.errors import UserError
 
 EVALUATION, PROGRESS = "evaluation", "progress"
 MARK = ".robustpath-audit"
 WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar", ".pkl", ".py")
 # Keys of params.yaml and arguments of `evaluate`, as this command calls them.
-OPTIONS = {key: f"--{key.replace('_', '-')}" for key in ("arch", "classes", "mean", "std", "input_size", "positive")}
-OPTIONS |= {key: f"--{key}" for key in ("eps", "norm", "effort", "defence", "device")}
-OPTIONS |= {"method": "--attack", "batch_size": "--batch-size", "huggingface": "MODEL", "factory": "MODEL"}
+_KEYS = "arch options checkpoint_key classes mean std input_size positive eps norm effort defence device batch_size"
+OPTIONS = {key: f"--{key.replace('_', '-')}" for key in _KEYS.split()}
+OPTIONS |= {"method": "--attack", "huggingface": "MODEL", "factory": "MODEL"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add("--arch", help="a checkpoint's architecture, such as resnet18")
     add("--weights", metavar="FILE", help="the checkpoint for file.py:function")
+    add("--checkpoint-key", metavar="KEY", help="which weights to take from a checkpoint that holds several")
+    add("--options", default="{}", metavar="YAML", help="arguments of the architecture or function: '{width: 8}'")
     add("--classes", nargs="+", metavar="NAME", help="its outputs in order; default: its own, or the tiles' sorted")
     add("--mean", nargs="+", metavar="X", help="its normalisation; default: its own, or ImageNet's")
     add("--std", nargs="+", metavar="X", help="as --mean")
@@ -118,7 +120,8 @@ def _evaluate(arguments: argparse.Namespace, model: dict[str, Any], entry: Attac
 
 def _model_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     name, path = arguments.model, Path(arguments.model).expanduser()
-    settings = {key: getattr(arguments, key) for key in ("arch", "input_size")}
+    settings = {key: getattr(arguments, key) for key in ("arch", "input_size", "checkpoint_key")}
+    settings["options"] = read_yaml(arguments.options, "--options")
     for key in ("mean", "std"):
         values = [value for text in getattr(arguments, key) or () for value in re.findall(r"[^\s,()\[\]]+", text)]
         if len(values) not in (0, 1, 3):

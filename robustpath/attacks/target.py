@@ -32,7 +32,7 @@ class Target:
         self._copies: dict[bool, nn.Module] = {}
         with torch.no_grad():
             self.classes: int = self.classifier(self.sample).shape[1]
-        self.is_random = is_random(self.classifier, self.sample)
+        self.is_random = self.has_global_noise = is_random(self.classifier, self.sample)
 
     def behind(self, defence: Defence, name: str) -> "Target":
         """The same classifier behind a defence."""
@@ -41,6 +41,7 @@ class Target:
             vars(defended).pop(cached, None)
         defended.defence_name, defended.defence = name, frozen(defence, self.compute)
         defended.is_random = self.is_random or defence.is_random
+        defended.has_global_noise |= defence.is_random and not defence.takes_generator
         return defended
 
     @property

@@ -20,6 +20,8 @@ GivenDefence = str | os.PathLike[str] | Callable[[Tensor], Tensor]
 
 
 class _Function(Defence):
+    takes_generator = False
+
     def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
         self.function = function

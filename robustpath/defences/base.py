@@ -10,6 +10,8 @@ class Defence(nn.Module):
     """By itself, the defence that does nothing."""
 
     is_random = False
+    takes_generator = True
+    """False where its noise comes from the global generators."""
 
     def forward(self, tiles: Tensor, generator: Randomness = None) -> Tensor:
         """Without a generator the noise is fresh. A fixed seed would let an attacker know it."""

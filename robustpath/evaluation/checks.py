@@ -20,7 +20,7 @@ KEPT_BUDGET = "The attack kept to its budget"
 NO_WARNING = "AutoAttack raised no warning"
 ZERO_BUDGET = "A budget of 0 gives clean accuracy"
 LARGE_BUDGET = "A large budget leaves about 0"
-TWICE_THE_EFFORT = "Twice the steps change little"
+TWICE_THE_STEPS = "Twice the steps change little"
 GRADIENT_FREE = "A gradient-free attack does no better"
 BARE_CLASSIFIER = "Knowing the defence is no handicap"
 

@@ -19,7 +19,7 @@ from robustpath.evaluation.records import AttackFacts, Condition, Trial, example
 from robustpath.imaging.batches import to_batch, to_levels, to_pixels
 from robustpath.perturbations.base import Perturbation
 from robustpath.runtime.job import Arrays, ChunkRows, Job, spans_of
-from robustpath.runtime.seeds import TileGenerators
+from robustpath.runtime.seeds import TileGenerators, derive_seed, seed_globals
 
 TOKEN_MAP_TILES = 32
 
@@ -126,7 +126,9 @@ class Runner:
         def work(span: slice) -> Arrays:
             arrays, clean = change(span), self.tiles.tiles[span]
             changed = arrays.get("changed", clean)
-            parts = [self._score(scored, clean[at], changed[at], bool(ran)) for at in spans_of(len(clean), self.chunk)]
+            # The global generators can be seeded for a tile only if it goes through alone.
+            passes = spans_of(len(clean), 1 if any(target.has_global_noise for target in scored) else self.chunk)
+            parts = [self._score(scored, clean[at], changed[at], bool(ran)) for at in passes]
             arrays |= {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
             images = [key for key in arrays if key.rpartition("/")[2] in ("changed", "purified")]
             return arrays | {key: arrays[key][: max(0, kept - span.start)].copy() for key in images}
@@ -161,9 +163,11 @@ class Runner:
         device, arrays, drawn = self.job.compute.device, {}, dict[str, list[Tensor]]()
         tiles = to_batch(changed, device)
         for number, target in enumerate(scored):
+            # Every condition meets the same noise, so that differences between them are not the noise's.
+            generators = TileGenerators.of(to_batch(clean[: len(clean) * target.is_random]), self.job.seed, "scoring")
+            if target.has_global_noise:
+                seed_globals(derive_seed(generators.each[0].initial_seed()))
             if target.defence_name not in drawn:
-                # Every condition meets the same noise, so that differences between them are not the noise's.
-                generators = TileGenerators.of(to_batch(clean), self.job.seed, "scoring")
                 draws = self.draws if target.defence.is_random else 1
                 shown = drawn[target.defence_name] = [target.shown(tiles, generators) for _ in range(draws)]
                 if target.is_defended:

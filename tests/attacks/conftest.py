@@ -2,12 +2,12 @@ import pytest
 import torch
 from torch import nn
 
-from robustpath.attacks.victim import Victim
+from robustpath.attacks.target import Target
 
 
 @pytest.fixture
 def linear(cpu):
-    """Makes a linear victim, and 8-bit tiles with the labels that it gives them."""
+    """Makes a linear target, and 8-bit tiles with the labels that it gives them."""
 
     def make(classes=2, count=12, size=6, scale=1.0):
         torch.manual_seed(classes)
@@ -16,6 +16,6 @@ def linear(cpu):
             model[1].weight *= scale
             model[1].bias.copy_(-0.5 * model[1].weight.sum(1))
         tiles = torch.randint(40, 216, (count, 3, size, size)) / 255
-        return Victim.of(model, size, cpu), tiles, model(tiles).argmax(1)
+        return Target(model, tiles, cpu), tiles, model(tiles).argmax(1)
 
     return make

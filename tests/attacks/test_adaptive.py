@@ -3,12 +3,15 @@ import torch
 import torchattacks
 from torch import nn
 
-from robustpath.attacks.adaptive import Defended, adaptive_attack
-from robustpath.attacks.budget import Budget
+from robustpath.attacks.adaptive import Adaptive
+from robustpath.attacks.target import Target
 from robustpath.defences.base import Defence
 from robustpath.defences.filters import Jpeg, Noise
+from robustpath.imaging.batches import to_batch
+from robustpath.perturbations import L2, Linf
+from robustpath.runtime.seeds import TileGenerators
 
-BUDGET = Budget("linf", 16 / 255)
+BUDGET = Linf(16 / 255)
 
 
 def seeded(seed=0):
@@ -35,55 +38,51 @@ def accuracy(model, tiles, labels, draws=50):
     return torch.stack([model(tiles).argmax(1) == labels for _ in range(draws)]).float().mean().item()
 
 
-def ours(defence, victim, tiles, labels, cpu, budget=BUDGET, steps=20, draws=8):
-    model = Defended(defence, victim.fast, tiles.shape[-1], cpu)
-    return adaptive_attack(model, budget, tiles, labels, steps, draws, seeded())
+def ours(defence, target, tiles, labels, budget=BUDGET, steps=20, draws=8):
+    return Adaptive(steps, draws)(target.behind(defence, "defence"), tiles, labels, budget, TileGenerators.of(tiles))
 
 
-def test_reaches_the_known_optimum_of_a_linear_model(linear, cpu):
-    victim, tiles, labels = linear()
-    weight = victim.exact[1].weight
+def test_reaches_the_known_optimum_of_a_linear_model(linear):
+    target, tiles, labels = linear()
+    weight = target.classifier[1].weight
     uphill = (weight[1 - labels] - weight[labels]).view_as(tiles)
-    found = ours(Defence(), victim, tiles, labels, cpu).tiles
+    found = ours(Defence(), target, tiles, labels).tiles
     torch.testing.assert_close(found, tiles + BUDGET.eps * uphill.sign())
-    found = ours(Defence(), victim, tiles, labels, cpu, Budget("l2", 0.5), steps=40).tiles
+    found = ours(Defence(), target, tiles, labels, L2(0.5), steps=40).tiles
     gain = ((found - tiles) * uphill).sum((1, 2, 3))
     assert (gain > 0.99 * 0.5 * uphill.flatten(1).norm(dim=1)).all()
 
 
 @pytest.mark.parametrize("defence", [Rounding(), Jpeg(100)], ids=["rounding", "jpeg"])
-def test_a_step_without_a_gradient_is_seen_through(linear, cpu, defence):
-    victim, tiles, labels = linear(count=64, size=16)
-    model = Through(defence, victim.exact)
+def test_a_step_without_a_gradient_is_seen_through(linear, defence):
+    target, tiles, labels = linear(count=64, size=16)
+    model = Through(defence, target.classifier)
     labels = model(tiles).argmax(1)
-    outcome = ours(defence, victim, tiles, labels, cpu)
-    assert accuracy(model, outcome.tiles, labels, 1) < 0.05 and not outcome.dead_gradient.any()
+    outcome = ours(defence, target, tiles, labels)
+    assert accuracy(model, outcome.tiles, labels, 1) < 0.05 and not outcome.measures["dead_gradient"].any()
 
 
 def test_rounding_looks_robust_to_a_naive_attack(linear):
-    victim, tiles, labels = linear(count=64, size=16)
-    model = Through(Rounding(), victim.exact)
+    target, tiles, labels = linear(count=64, size=16)
+    model = Through(Rounding(), target.classifier)
     assert accuracy(model, torchattacks.PGD(model, BUDGET.eps, steps=20)(tiles, labels), labels, 1) > 0.8
 
 
-def test_a_little_noise_looks_robust_to_a_naive_attack_and_is_broken(linear, cpu):
-    victim, tiles, labels = linear(count=64, size=16)
-    model = Through(Noise(8 / 255), victim.exact)
+def test_a_little_noise_looks_robust_to_a_naive_attack_and_is_broken(linear):
+    target, tiles, labels = linear(count=64, size=16)
+    model = Through(Noise(8 / 255), target.classifier)
     naive = torchattacks.Square(model, eps=BUDGET.eps, n_queries=500)(tiles, labels)  # trusts every single draw
     assert accuracy(model, naive, labels) > 0.5
-    assert accuracy(model, ours(model.defence, victim, tiles, labels, cpu).tiles, labels) < 0.02
+    assert accuracy(model, ours(model.defence, target, tiles, labels).tiles, labels) < 0.02
 
 
-def test_saturated_logits_are_flagged_and_still_broken(linear, cpu):
-    victim, tiles, labels = linear(classes=4, size=16, scale=10_000)
-    outcome = ours(Defence(), victim, tiles, labels, cpu)
-    assert outcome.dead_gradient.any() and not victim.is_right(outcome.tiles, labels).any()
+def test_saturated_logits_are_flagged_and_still_broken(linear):
+    target, tiles, labels = linear(classes=4, size=16, scale=10_000)
+    outcome = ours(Defence(), target, tiles, labels)
+    assert outcome.measures["dead_gradient"].any() and accuracy(target.classifier, outcome.tiles, labels, 1) == 0
 
 
 def test_at_least_as_strong_as_eotpgd_for_the_same_gradient_calls(phantom, cpu):
-    from robustpath.attacks.victim import Victim
-    from robustpath.imaging.batches import to_batch
-
     tiles, labels, defence = to_batch(phantom.tiles), torch.tensor(phantom.labels), Noise(16 / 255)
     net = nn.Sequential(nn.Conv2d(3, 8, 3, 2), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten(), nn.Linear(392, 9))
     optimizer, model = torch.optim.Adam(net.parameters(), 0.01), Through(defence, net)
@@ -91,11 +90,13 @@ def test_at_least_as_strong_as_eotpgd_for_the_same_gradient_calls(phantom, cpu):
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(tiles), labels).backward()
         optimizer.step()
-    victim, budget, calls = Victim.of(net, 16, cpu), Budget("linf", 4 / 255), []
+    target, budget, calls = Target(net, tiles, cpu), Linf(4 / 255), []
     model.eval()
     rival = torchattacks.EOTPGD(model, budget.eps, budget.eps / 4, steps=20, eot_iter=4)(tiles, labels)
-    victim.fast.register_forward_hook(lambda _, inputs, output: calls.append(len(output) * output.requires_grad))
-    found = ours(defence, victim, tiles, labels, cpu, budget, steps=20, draws=4).tiles
+    target._fast_classifier(False).register_forward_hook(
+        lambda _, inputs, output: calls.append(len(output) * output.requires_grad)
+    )
+    found = ours(defence, target, tiles, labels, budget, steps=20, draws=4).tiles
     assert sum(calls) == 20 * 4 * len(tiles)
     assert (
         0.05 < accuracy(model, found, labels) <= accuracy(model, rival, labels) < accuracy(model, tiles, labels) - 0.2

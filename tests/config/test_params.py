@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robustpath.config.attack import Attack
+from robustpath.config.attack import AttackEntry
 from robustpath.config.editing import customised
 from robustpath.config.loading import load_params
 from robustpath.config.presets import PRESETS, preset_text
@@ -92,7 +92,7 @@ def test_a_file_as_editors_save_it_means_the_same(load, resave):
 
 @given(st.integers(1, 254))
 def test_fractions_and_exponents_are_numbers(levels):
-    assert Attack(eps=f"{levels}/255", step=f"{levels}e-4") == Attack(eps=levels / 255, step=levels / 10_000)
+    assert AttackEntry(eps=f"{levels}/255", step=f"{levels}e-4") == AttackEntry(eps=levels / 255, step=levels / 10_000)
 
 
 def test_a_purifier_inherits_from_distill_key_by_key(load):
@@ -106,8 +106,19 @@ def test_setting_a_value_keeps_every_comment():
 
 
 def test_a_decimal_that_stands_for_a_whole_grey_level_gets_that_level():
-    assert Attack(eps=[0, 0.0156, 0.031372, 0.03]).eps == (0, 4 / 255, 8 / 255, 0.03)
-    assert Attack(norm="l2", eps=0.0156).eps == (0.0156,)
+    assert AttackEntry(eps=[0, 0.0156, 0.031, 0.03, 0.062]).eps == (0, 4 / 255, 8 / 255, 16 / 255)
+    assert AttackEntry(norm="l2", eps=0.0156).eps == AttackEntry(rounded=False, eps=0.0156).eps == (0.0156,)
+
+
+def test_triage_runs_at_every_budget_of_a_headline_unless_it_is_listed_or_off(load):
+    def budgets(*changes):
+        return [round(eps * 255) for _, eps, _ in load(customised(DEMO, [attacks, *changes])).triage_budgets("wasa")]
+
+    attacks = "attacks={a: {eps: [0, 2/255, 4/255]}, b: {eps: 16/255, targeted: true}}"
+    assert budgets() == budgets("attacks.t={method: Triage, tiles: 9}") == [2, 4]
+    assert budgets("attacks.t={method: Triage}") == [2]
+    assert budgets("adaptive.x={classifier: wasa, defence: none, eps: 8/255}") == [2, 4, 8]
+    assert budgets("evaluation.triage=false") == []
 
 
 def test_a_path_may_start_at_the_home_folder(load, monkeypatch):

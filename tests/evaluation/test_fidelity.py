@@ -1,19 +1,17 @@
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from scipy import ndimage
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from robustpath.evaluation import fidelity
-from robustpath.evaluation.fidelity import METRICS, fidelity_records, fidelity_table, power_spectra
-from robustpath.evaluation.records import Condition, read_records, write_records
+from robustpath.evaluation.fidelity import METRICS, fidelity_of, power_spectra
 from robustpath.imaging.stains import STAIN_MATRIX
-
-CONDITION = Condition("none", "jpeg")
 
 
 def measure(clean, changed):
-    return fidelity_records(map(str, range(len(clean))), CONDITION, clean, changed)
+    return pd.DataFrame(fidelity_of(clean, changed))
 
 
 def noise(seed, tiles=3, size=21):
@@ -65,18 +63,13 @@ def test_one_colour_tiles_stay_finite():
     assert np.isfinite(measure(flat, np.roll(flat, 1, axis=0))[METRICS]).all(axis=None)
 
 
-def test_identical_tiles_are_counted_and_left_out_of_the_mean_psnr(tmp_path):
-    clean = noise(0)
-    changed = np.concatenate([clean[:2], noise(1, tiles=1)])
-    write_records(measure(clean, changed), tmp_path / "fidelity.csv")
-    row = fidelity_table(read_records(tmp_path / "fidelity.csv")).iloc[0]
-    assert (row.n, row.identical) == (3, 2)
-    assert row.psnr == pytest.approx(peak_signal_noise_ratio(clean[2], changed[2]))
+def test_an_identical_tile_has_an_infinite_psnr():
+    assert np.isinf(measure(noise(0), noise(0)).psnr).all()
 
 
-def test_float_tiles_are_refused():
-    with pytest.raises(ValueError, match="uint8"):
-        measure(noise(0), noise(0) / 255)
+def test_a_change_under_one_grey_level_is_measured_on_a_tile_that_is_not_square():
+    clean = noise(0)[:, :15]
+    assert measure(clean, clean + np.float32(0.255)).psnr.tolist() == pytest.approx([60] * 3, abs=0.01)
 
 
 def test_the_laplacian_variance_of_real_tissue_is_on_the_papers_scale(real_data):

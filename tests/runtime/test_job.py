@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 from robustpath.errors import explained
 from robustpath.runtime.files import replacing
-from robustpath.runtime.job import spans_of
+from robustpath.runtime.job import ChunkRows, spans_of
 from robustpath.runtime.weights import save_weights
 
 
@@ -17,7 +17,7 @@ def draw(span):
 
 
 def test_chunks_resume_to_the_same_arrays_without_repeating_work(job, tmp_path):
-    unbroken = replace(job, progress=tmp_path / "unbroken").in_chunks("work", 10, 3, draw).joined("values")
+    unbroken = replace(job, progress=tmp_path / "unbroken").in_chunks("work", 10, 3, draw).joined("")["values"]
     started = []
 
     def fragile(span):
@@ -28,18 +28,16 @@ def test_chunks_resume_to_the_same_arrays_without_repeating_work(job, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         job.in_chunks("work", 10, 3, fragile)
-    np.testing.assert_array_equal(job.in_chunks("work", 10, 3, fragile).joined("values"), unbroken)
+    np.testing.assert_array_equal(job.in_chunks("work", 10, 3, fragile).joined("")["values"], unbroken)
     assert started == [0, 3, 6, 6, 9] and len(np.unique(unbroken)) == 20
 
 
 @pytest.mark.parametrize("size", [1, 3, 10, 20])
-def test_chunks_read_and_save_as_one_array(job, tmp_path, size):
+def test_chunks_read_as_one_array(job, size):
     chunks = job.in_chunks("work", 10, size, draw)
-    chunks.save("values", tmp_path / "all.npy")
-    whole = chunks.joined("values")
-    np.testing.assert_array_equal(np.load(tmp_path / "all.npy"), whole)
+    whole = chunks.joined("")["values"]
     for span in [*spans_of(10, 4), slice(0, 32)]:
-        np.testing.assert_array_equal(chunks.reader("values")(span), whole[span])
+        np.testing.assert_array_equal(ChunkRows(chunks, "values", 10)[span], whole[span])
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
