@@ -77,6 +77,7 @@ def budget_chart(
             axes.fill_between(
                 budgets, low, high, color=line.get_color(), alpha=0.12, lw=0, step="post" if in_steps else None
             )
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))  # a small budget has long labels
     axes.set(title=title, xlabel=unit, ylabel="Accuracy (%)", ylim=(-3, 103))
     figure.legend(loc="outside lower center", ncols=2)
     return figure

@@ -108,7 +108,9 @@ def _table(analysis: Analysis, cases: list[WorstCase], caption: str, name: str) 
         *(Cell(rule, tiles) for rule in ("Vote", "Every draw") for tiles in ("worst case", "clean")),
         Cell("Tiles", "interval"),
     ]
-    note = "A row's figures are on the same tiles unless one names its own, with 95% intervals."
+    note = "The figures of a row are on the same tiles, with 95% intervals."
+    if any(case.defence != NONE for case in cases):
+        note += " The paper's protocol names its own tiles where it ran on fewer."
     if any(row[-2] != MISSING for row in rows):
         note += (
             " Where there is noise, tiles are scored on fresh draws. Worst case and Clean are means over them, Vote "

@@ -14,7 +14,8 @@ from robustpath.report.wording import MISSING, doubt_note, number, trial_cell
 
 TEST_TILES = 7180
 ATTACKS = ("PGD-100", "Targeted PGD-40", "AutoAttack")
-SETTINGS = {  # method, targeted, steps and budget: the attack's name, and its step
+# By method, targeted, steps and budget: the name of the attack, and its step.
+SETTINGS: dict[tuple[Any, ...], tuple[str, float]] = {
     ("PGD", False, 100, "L-inf 4/255"): ("PGD-100", 1 / 255),
     ("PGD", True, 40, "L-inf 16/255"): ("Targeted PGD-40", 0.4 / 255),
     ("AutoAttack", False, None, "L-inf 4/255"): ("AutoAttack", 0),
@@ -53,11 +54,11 @@ def _paper_classifiers(evaluation: Evaluation) -> list[str]:
     ]
 
 
-def _paper_attack(trial: Trial) -> str | None:
+def _paper_attack(trial: Trial) -> str:
     ran = trial.attack.settings if trial.attack else {}
-    name, step = SETTINGS.get((ran.get("method"), is_targeted(trial), ran.get("steps"), budget_of(trial)), (None, 0))
+    name, step = SETTINGS.get((ran.get("method"), is_targeted(trial), ran.get("steps"), budget_of(trial)), ("", 0))
     is_same = isclose(ran.get("step") or 0, step, rel_tol=1e-3) and ran.get("random_start", True)
-    return name if is_same and len(trial) == TEST_TILES else None
+    return name if is_same and len(trial) == TEST_TILES else ""
 
 
 def _paper_purifier(entry: dict[str, Any] | None) -> str | None:
