@@ -84,7 +84,7 @@ class Tiff:
         if any(page is None for page in pages):
             raise self._refusal("lacks some of its planes, which may lie in other files; save it as one RGB image")
         handle = container.filehandle
-        handle.seek(container.pages.next_page_offset)
+        handle.seek(container.pages.next_page_offset or 0)
         lost_page = any(handle.read(container.tiff.offsetsize))
         pieces = [piece for page in pages if page for piece in zip(page.dataoffsets, page.databytecounts, strict=True)]
         compressed = self._page.compression != COMPRESSION.NONE  # otherwise a short read raises
