@@ -1,39 +1,42 @@
 # Edit params.yaml, not this file: stages follow the entries named there.
 #
-# `plan` writes a small file for each stage, with the settings, code and user's models that it really uses.
+# `plan` writes a small file for each stage: the settings that it uses, and digests of its code and of your files.
 # A stage depends on its own plan, so it reruns when one of those changes, and only then.
-# data/watch holds links to the installed package and to the user's files.
 stages:
-  check:
-    cmd: python -m stages.check
-    params:
-      - params.yaml:
-    outs:
-      - data/watch/targets.txt:
-          cache: false # DVC could restore this list, but not the links that it describes
-
   plan:
     cmd: python -m stages.plan
+    always_changed: true
     params:
       - params.yaml:
-    deps: [stages, data/watch/targets.txt, data/watch/package, data/watch/root, data/watch/models]
     outs:
       - data/plan:
           cache: false
       - data/models/purifiers/none
 
+  check:
+    cmd: python -m stages.check
+    deps: [data/plan/check.json]
+    outs:
+      - data/checks/check.txt:
+          cache: false
+
   fetch:
     cmd: python -m stages.fetch
-    params: [seed, data]
-    deps: [data/plan/fetch.json, data/watch/root, data/watch/tiles]
+    deps: [data/plan/fetch.json, data/checks/check.txt]
     outs: [data/tiles]
+
+  rehearse:
+    cmd: python -m stages.rehearse
+    deps: [data/plan/rehearse.json, data/tiles/tiles.npy, data/tiles/index.csv]
+    outs:
+      - data/checks/rehearse.txt:
+          cache: false
 
   classifier:
     foreach: ${classifiers}
     do:
       cmd: python -m stages.classifier ${key}
-      params: [seed, "classifiers.${key}"]
-      deps: ["data/plan/classifier@${key}.json", data/tiles/tiles.npy, data/tiles/index.csv]
+      deps: ["data/plan/classifier@${key}.json", data/checks/rehearse.txt, data/tiles/tiles.npy, data/tiles/index.csv]
       outs: ["data/models/classifiers/${key}"]
 
   score:
@@ -43,13 +46,11 @@ stages:
 
   autoencoder:
     cmd: python -m stages.autoencoder
-    params: [seed, autoencoder]
-    deps: [data/plan/autoencoder.json, data/tiles/tiles.npy, data/tiles/index.csv]
+    deps: [data/plan/autoencoder.json, data/checks/rehearse.txt, data/tiles/tiles.npy, data/tiles/index.csv]
     outs: [data/models/autoencoder]
 
   teacher:
     cmd: python -m stages.teacher
-    params: [seed, teacher]
     deps: [data/plan/teacher.json, data/tiles/tiles.npy, data/tiles/index.csv, data/models/autoencoder]
     outs: [data/models/teacher]
 
@@ -57,7 +58,6 @@ stages:
     foreach: ${purifiers}
     do:
       cmd: python -m stages.distill ${key}
-      params: [seed, "purifiers.${key}"]
       deps:
         - data/plan/distill@${key}.json
         - data/tiles/tiles.npy
@@ -70,7 +70,6 @@ stages:
     foreach: ${hardened}
     do:
       cmd: python -m stages.harden ${key}
-      params: [seed, "hardened.${key}"]
       deps:
         - data/plan/harden@${key}.json
         - data/tiles/tiles.npy
@@ -83,7 +82,6 @@ stages:
     foreach: ${defences}
     do:
       cmd: python -m stages.defence ${key}
-      params: ["defences.${key}"]
       deps: ["data/plan/defence@${key}.json", data/models/teacher]
       outs: ["data/models/purifiers/${key}"]
 
@@ -92,13 +90,23 @@ stages:
       classifier: ${classifiers}
       attack: ${attacks}
     cmd: python -m stages.attack ${item.classifier} ${item.attack}
-    params: [seed, "attacks.${item.attack}"]
     deps:
       - data/plan/attack@${item.classifier}-${item.attack}.json
       - data/tiles/tiles.npy
       - data/tiles/index.csv
       - data/models/classifiers/${item.classifier}
     outs: ["data/attacked/${item.classifier}/${item.attack}"]
+
+  triage:
+    foreach: ${classifiers}
+    do:
+      cmd: python -m stages.triage ${key}
+      deps:
+        - data/plan/triage@${key}.json
+        - data/tiles/tiles.npy
+        - data/tiles/index.csv
+        - data/models/classifiers/${key}
+      outs: ["data/triaged/${key}"]
 
   # One stage under three names, since `foreach` takes one section.
   purify:
@@ -124,7 +132,6 @@ stages:
     foreach: ${adaptive}
     do:
       cmd: python -m stages.adaptive ${key}
-      params: [seed, "adaptive.${key}"]
       deps:
         - data/plan/adaptive@${key}.json
         - data/tiles/tiles.npy
@@ -141,9 +148,11 @@ stages:
       - data/models/classifiers
       - data/scores
       - data/attacked
+      - data/triaged
       - data/purified
       - data/adaptive
     outs:
+      - data/evaluation
       - reports/index.html
       - reports/report.md
       - reports/results.csv

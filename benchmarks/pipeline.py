@@ -1,5 +1,6 @@
 """How the stages grow with the number of tiles, and what DVC costs by itself."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -76,7 +77,9 @@ def scaling(setting: Setting) -> Iterator[str]:
 
 
 def idle(setting: Setting) -> Iterator[str]:
-    if subprocess.run(["dvc", "status", "--quiet"], cwd=setting.workspace, check=False).returncode:
+    subprocess.run(["dvc", "repro", "--quiet", "plan"], cwd=setting.workspace, check=True)
+    status = subprocess.check_output(["dvc", "status", "--json"], cwd=setting.workspace)
+    if set(json.loads(status)) != {"plan"}:  # which always runs
         yield "| `dvc repro` with nothing to do | | | | not measured: the workspace is not up to date |"
         return
     began = time.perf_counter()

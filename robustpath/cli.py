@@ -98,5 +98,7 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 def _upgrade(arguments: argparse.Namespace) -> None:
-    """Give this workspace the installed release's dvc.yaml and stages/."""
-    print(f"Upgraded dvc.yaml and stages/. The old ones are in {workspace.upgrade_workspace(Path())}.")
+    """Give this workspace the installed release's dvc.yaml and stages/, and say which models will be retrained."""
+    from robustpath.pipeline.upgrading import upgrade
+
+    print(upgrade())

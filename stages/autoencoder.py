@@ -1,7 +1,7 @@
 """Trains the compact autoencoder, or takes a pretrained one."""
 
-from robustpath.pipeline.paths import AUTOENCODER, HISTORY, TILES
-from robustpath.pipeline.running import Stage, leave_unused, run
+from robustpath.pipeline.paths import AUTOENCODER, TILES
+from robustpath.pipeline.running import Stage, leave_unused, run, save_history
 
 
 def main(stage: Stage) -> None:
@@ -17,8 +17,7 @@ def main(stage: Stage) -> None:
         codec, history = train_autoencoder(stage.job, params.autoencoder, params.backbone.resolution, TileStore(TILES))
     if stage.is_main:
         codec.save(AUTOENCODER)
-        if history is not None:
-            history.to_csv(AUTOENCODER / HISTORY, index=False)
+        save_history(history, AUTOENCODER)
 
 
 if __name__ == "__main__":

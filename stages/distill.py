@@ -4,8 +4,8 @@ from robustpath.classifiers.storage import load_classifier
 from robustpath.data.store import TileStore
 from robustpath.defences.diffusion.model import load_diffusion
 from robustpath.defences.diffusion.storage import save_diffusion_defence
-from robustpath.pipeline.paths import CLASSIFIERS, HISTORY, PURIFIERS, TEACHER, TILES
-from robustpath.pipeline.running import Stage, run
+from robustpath.pipeline.paths import CLASSIFIERS, PURIFIERS, TEACHER, TILES
+from robustpath.pipeline.running import Stage, run, save_history
 from robustpath.training.distillation import distill
 
 
@@ -17,7 +17,7 @@ def main(stage: Stage, name: str) -> None:
     if stage.is_main:
         is_adapter = entry.lora and backbone.kind == "stable-diffusion"
         save_diffusion_defence(purifier, PURIFIERS / name, stage.params.data.size, base=TEACHER if is_adapter else None)
-        history.to_csv(PURIFIERS / name / HISTORY, index=False)
+        save_history(history, PURIFIERS / name)
 
 
 if __name__ == "__main__":

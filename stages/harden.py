@@ -7,8 +7,8 @@ from robustpath.data.store import TileStore
 from robustpath.defences.description import JOINT_CLASSIFIER
 from robustpath.defences.diffusion.one_step import OneStepPurifier
 from robustpath.defences.diffusion.storage import load_diffusion_defence, save_diffusion_defence
-from robustpath.pipeline.paths import CLASSIFIERS, HISTORY, PURIFIERS, TILES
-from robustpath.pipeline.running import Stage, run
+from robustpath.pipeline.paths import CLASSIFIERS, PURIFIERS, TILES
+from robustpath.pipeline.running import Stage, run, save_history
 from robustpath.training.hardening import harden
 
 
@@ -21,7 +21,7 @@ def main(stage: Stage, name: str) -> None:
         if entry.joint:
             save_classifier(classifier, PURIFIERS / name / JOINT_CLASSIFIER)
         save_diffusion_defence(purifier, PURIFIERS / name, stage.params.data.size)
-        history.to_csv(PURIFIERS / name / HISTORY, index=False)
+        save_history(history, PURIFIERS / name)
 
 
 if __name__ == "__main__":

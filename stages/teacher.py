@@ -1,7 +1,7 @@
 """Trains, or fine-tunes, the diffusion model of clean tissue."""
 
-from robustpath.pipeline.paths import AUTOENCODER, HISTORY, TEACHER, TILES
-from robustpath.pipeline.running import Stage, leave_unused, run
+from robustpath.pipeline.paths import AUTOENCODER, TEACHER, TILES
+from robustpath.pipeline.running import Stage, leave_unused, run, save_history
 
 
 def main(stage: Stage) -> None:
@@ -17,7 +17,7 @@ def main(stage: Stage) -> None:
     teacher, history = train_teacher(stage.job, params.backbone, params.teacher, codec, TileStore(TILES))
     if stage.is_main:
         save_teacher(teacher, params.backbone, TEACHER)
-        history.to_csv(TEACHER / HISTORY, index=False)
+        save_history(history, TEACHER)
 
 
 if __name__ == "__main__":

@@ -54,8 +54,8 @@ def test_pipeline_files_of_another_release_are_refused_until_upgraded(inside):
     Path(".pipeline-version").write_text("older")
     Path("dvc.yaml").write_text("stages: {} # mine")
     with pytest.raises(UserError, match="run `robustpath upgrade`"):
-        require_current(Path())
+        require_current()
     main(["upgrade"])
-    require_current(Path())
+    require_current()
     assert "stages.fetch" in Path("dvc.yaml").read_text()
     assert Path("pipeline.1.bak/dvc.yaml.old").read_text() == "stages: {} # mine"

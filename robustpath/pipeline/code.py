@@ -1,54 +1,53 @@
-"""The source files that a stage runs, found by following its imports."""
+"""The code that each stage declares. A test compares these lists with what the stages import.
 
-import ast
+`config`, `errors` and `pipeline` are left out where they decide only what runs: what they yield is in the settings.
+"""
+
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-import robustpath
-import stages
-from robustpath.pipeline.plans import Plan
-from robustpath.runtime.files import content_digest
+from robustpath.pipeline.paths import STAGES
 
-_ROOTS = {package.__name__: Path(package.__path__[0]) for package in (robustpath, stages)}
-# These decide what runs and how it is reported, never a result. The values that they yield are in the plan.
-_PLUMBING = ("robustpath.config", "robustpath.errors", "robustpath.pipeline")
+_PACKAGE = Path(__file__).parents[1]
+
+_TILES = "data.store data.tileset data.batches imaging.batches runtime.files"
+_TRAINING = (
+    f"{_TILES} imaging.colours imaging.deconvolution imaging.stains runtime.compute runtime.job runtime.placing "
+    "runtime.seeds runtime.weights training.augment training.loop"
+)
+_DIFFUSION = f"{_TRAINING} defences.base defences.description defences.diffusion training.objective"
+_AGAINST_ATTACK = f"{_DIFFUSION} classifiers runtime.reshaping runtime.speed training.attack"
+_DEFENDING = f"{_TILES} data.arrays data.images data.samples data.tiff imaging runtime defences config.tables"
+_EVALUATING = (
+    f"{_DEFENDING} classifiers perturbations attacks evaluation pipeline.evaluating config.attack config.budgets"
+)
+_CHECKING = f"{_EVALUATING} training pipeline.preflight"
+
+# A package stands for all that is in it.
+DECLARED = {
+    "check": _CHECKING,
+    "fetch": "data imaging.batches imaging.stains runtime.files",
+    "rehearse": _CHECKING,
+    "classifier": f"{_TRAINING} classifiers training.attack training.classifier training.obtaining",
+    "autoencoder": f"{_DIFFUSION} training.autoencoder training.backbones",
+    "teacher": f"{_DIFFUSION} training.backbones training.teacher",
+    "distill": f"{_AGAINST_ATTACK} imaging.wavelets losses training.distillation",
+    "harden": f"{_AGAINST_ATTACK} training.hardening",
+    "defence": _DEFENDING,
+    **dict.fromkeys(("score", "attack", "triage", "purify", "adaptive"), _EVALUATING),
+    "report": f"{_EVALUATING} data.collection analysis report pipeline.gathering",
+}
 
 
-def code_digest(stage: str, plan: Plan) -> str:
-    return content_digest(source_files([f"stages.{stage.partition('@')[0]}", *plan.modules]) if plan.settings else [])
-
-
-def source_files(modules: Iterable[str]) -> list[Path]:
-    found: dict[str, Path] = {}
-    pending = list(modules)
-    while pending:
-        module = pending.pop()
-        if module not in found and not module.startswith(_PLUMBING) and (file := _file_of(module)):
-            found[module] = file
-            pending += [module.rpartition(".")[0], *_imports(file)]
-    files = [found[module] for module in sorted(found)]
-    templates = sorted(
-        file for source in files if source.name == "__init__.py" for file in source.parent.glob("templates/*")
-    )
-    return files + templates
-
-
-def _file_of(module: str) -> Path | None:
-    package, *parts = module.split(".")
-    if package not in _ROOTS:
-        return None
-    path = _ROOTS[package].joinpath(*parts)
-    return next((file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()), None)
+def source_files(stage: str) -> dict[str, Path]:
+    """By names that are the same wherever the package is installed."""
+    kind = stage.partition("@")[0]
+    files = sorted({file for module in DECLARED[kind].split() for file in _files_of(module)})
+    return {"stage": STAGES / f"{kind}.py"} | {file.relative_to(_PACKAGE).as_posix(): file for file in files}
 
 
 @cache
-def _imports(file: Path) -> list[str]:
-    """Those inside functions too. `from a import b` may name a module, so it gives both `a` and `a.b`."""
-    names = []
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            names += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-    return names
+def _files_of(module: str) -> Iterable[Path]:
+    path = _PACKAGE.joinpath(*module.split("."))
+    return [*path.rglob("[!.]*.py"), *path.glob("templates/[!.]*")] if path.is_dir() else [path.with_suffix(".py")]

@@ -4,25 +4,31 @@ from pathlib import Path
 
 PARAMS = Path("params.yaml")
 LOCK = Path("dvc.lock")
+STAGES = Path("stages")
 REPORTS = Path("reports")
 DATA = Path("data")
 
 PLANS = DATA / "plan"
-WATCH = DATA / "watch"
+CHECKS = DATA / "checks"
+DIGESTS = DATA / "digests"
 PROGRESS = DATA / "progress"
 TIMINGS = DATA / "timings"
 
 TILES = DATA / "tiles"
-CLASSIFIERS = DATA / "models" / "classifiers"
-AUTOENCODER = DATA / "models" / "autoencoder"
-TEACHER = DATA / "models" / "teacher"
-PURIFIERS = DATA / "models" / "purifiers"
+MODELS = DATA / "models"
+CLASSIFIERS = MODELS / "classifiers"
+AUTOENCODER = MODELS / "autoencoder"
+TEACHER = MODELS / "teacher"
+PURIFIERS = MODELS / "purifiers"
 
 SCORES = DATA / "scores"
 ATTACKED = DATA / "attacked"
+TRIAGED = DATA / "triaged"
 PURIFIED = DATA / "purified"
 ADAPTIVE = DATA / "adaptive"
+EVALUATION = DATA / "evaluation"
 
-GENERATED = [REPORTS, PLANS, WATCH, PROGRESS, TIMINGS, TILES, DATA / "models", SCORES, ATTACKED, PURIFIED, ADAPTIVE]
+BOOKKEEPING = [PLANS, CHECKS, DIGESTS, PROGRESS, TIMINGS]
+GENERATED = [*BOOKKEEPING, TILES, MODELS, SCORES, ATTACKED, TRIAGED, PURIFIED, ADAPTIVE, EVALUATION, REPORTS]
 
 HISTORY = "history.csv"

@@ -1,28 +1,31 @@
-"""What each stage's result depends on, beyond the files that dvc.yaml lists for it."""
+"""What each stage's result depends on, beyond its code."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from robustpath.config.classifier import FAMILIES
+from robustpath.config.attack import TRIAGE_METHODS
+from robustpath.config.classifier import Classifier
+from robustpath.config.data import Data
 from robustpath.config.params import Params
-from robustpath.defences.description import JOINT_CLASSIFIER
+from robustpath.config.purifier import Optimisation
 from robustpath.pipeline.paths import ATTACKED, AUTOENCODER, CLASSIFIERS, PURIFIERS, TEACHER, TILES
+
+_OF_THE_NETWORK = {"arch", "options", "pretrained", "input_size", "mean", "std", "classes"}
+_OF_ITS_FILES = {"checkpoint", "checkpoint_key", "huggingface", "factory"}
 
 
 @dataclass(frozen=True)
 class Plan:
     settings: dict[str, Any]
     """The values that the stage uses, with defaults filled in. Empty if it has nothing to do."""
-    inputs: list[Path] = field(default_factory=list)
+    inputs: Sequence[Path] = ()
     """Other stages' outputs that it reads. Progress made on other inputs is never resumed."""
-    modules: list[str] = field(default_factory=list)
-    """Modules that it imports by name, which reading its source does not reveal."""
-    models: list[str | None] = field(default_factory=list)
-    """Hub ids and paths of the models that it takes from outside."""
+    outside: Sequence[Data | Classifier | str | None] = ()
+    """What names the user's files that it reads. Text is a model's folder, or a hub id."""
 
 
 def stage_name(module: str, *entries: str) -> str:
@@ -30,13 +33,58 @@ def stage_name(module: str, *entries: str) -> str:
 
 
 def plans(params: Params) -> dict[str, Plan]:
-    return {
-        "fetch": Plan(
-            _plain(seed=params.seed, data=params.data), modules=[f"robustpath.data.sources.{params.data.source}"]
-        ),
+    """By stage, each after those whose outputs it reads."""
+    found = {
+        "fetch": Plan(_plain(seed=params.seed, data=params.data), outside=[params.data]),
+        **_checks(params),
         **_training(params),
         **_evaluation(params),
-        "report": Plan(params.model_dump(mode="json", exclude={"runtime"})),
+    }
+    shown = params.model_dump(exclude={"runtime": True, "evaluation": {"chunk"}})
+    return found | {"report": Plan(_plain(**shown, order=list(found)))}
+
+
+def trainers(params: Params) -> dict[str, Classifier | Optimisation]:
+    """The sections by which something is trained on the tiles, by their keys in params.yaml."""
+    found: dict[str, Classifier | Optimisation] = {
+        f"classifiers.{name}": entry for name, entry in params.classifiers.items() if not entry.is_imported
+    }
+    found |= {f"purifiers.{name}": entry for name, entry in params.purifiers.items()}
+    found |= {f"hardened.{name}": entry for name, entry in params.hardened.items()}
+    if params.needs_teacher:
+        found["teacher"] = params.teacher
+        if params.backbone.kind == "compact" and not params.backbone.vae:
+            found["autoencoder"] = params.autoencoder
+    return found
+
+
+def _checks(params: Params) -> dict[str, Plan]:
+    backbone, runtime, trained = params.backbone, params.runtime, trainers(params)
+    own = list(params.classifiers.values())
+    both = {
+        "device": runtime.device,
+        "models": {
+            name: entry.model_dump(include=_OF_THE_NETWORK | _OF_ITS_FILES)
+            for name, entry in params.classifiers.items()
+        },
+        "attacks": [(entry.settings, entry.norm) for entry in (*params.attacks.values(), *params.adaptive.values())],
+    }
+    edges = [entry.edges.controlnet for entry in params.purifiers.values() if entry.edges]
+    saved = [entry.path for entry in params.defences.values() if entry.path]
+    is_large = params.needs_teacher and backbone.kind == "stable-diffusion"
+    before_tiles = _plain(
+        **both,
+        size=params.data.size,
+        processes=runtime.processes,
+        batches=runtime.processes > 1 and {key: entry.batch_size for key, entry in trained.items()},
+        backbone=params.needs_teacher and backbone,
+        memory=is_large and [runtime.precision, params.teacher, params.purifiers],
+        saved=[{"path": path} for path in saved],
+    )
+    folders = [backbone.model if is_large else None, backbone.vae if params.needs_teacher else None, *edges, *saved]
+    return {
+        "check": Plan(before_tiles, outside=[*own, *folders]),
+        "rehearse": Plan(_plain(**both, trained=list(trained), split=params.evaluation.split), [TILES], own),
     }
 
 
@@ -44,8 +92,7 @@ def _training(params: Params) -> dict[str, Plan]:
     backbone, found = params.backbone, {}
     shared = {"seed": params.seed, "precision": params.runtime.precision}
     for name, classifier in params.classifiers.items():
-        settings = _plain(**shared, entry=classifier)
-        found[f"classifier@{name}"] = Plan(settings, [TILES], _architectures(params, [name]))
+        found[f"classifier@{name}"] = Plan(_plain(**shared, entry=classifier), [TILES], [classifier])
 
     found["autoencoder"] = found["teacher"] = Plan({})
     if params.needs_teacher:
@@ -54,71 +101,52 @@ def _training(params: Params) -> dict[str, Plan]:
         settings = (
             _plain(vae=vae) if vae else _plain(**shared, entry=params.autoencoder, resolution=backbone.resolution)
         )
-        found["autoencoder"] = Plan(settings, [TILES], models=[vae])
+        found["autoencoder"] = Plan(settings, [TILES], [vae])
         settings = _plain(**shared, entry=params.teacher, model=model, prompt=model and backbone.prompt)
-        found["teacher"] = Plan({**settings, "resolution": backbone.resolution}, [TILES, AUTOENCODER], models=[model])
+        found["teacher"] = Plan({**settings, "resolution": backbone.resolution}, [TILES, AUTOENCODER], [model])
 
     for name, purifier in params.purifiers.items():
         found[f"distill@{name}"] = Plan(
             _plain(**shared, entry=purifier, resolution=backbone.resolution),
             [TILES, TEACHER, CLASSIFIERS / purifier.classifier],
-            _architectures(params, [purifier.classifier]),
             [purifier.edges.controlnet if purifier.edges else None],
         )
     for name, hardened in params.hardened.items():
         inputs = [TILES, PURIFIERS / hardened.purifier, CLASSIFIERS / hardened.classifier]
-        modules = _architectures(params, [hardened.classifier])
-        found[f"harden@{name}"] = Plan(_plain(**shared, entry=hardened), inputs, modules)
+        found[f"harden@{name}"] = Plan(_plain(**shared, entry=hardened), inputs)
     for name, defence in params.defences.items():
         size = [params.data.size, backbone.resolution] if defence.needs_teacher else None
-        found[f"defence@{name}"] = Plan(_plain(entry=defence, size=size), models=[defence.path])
+        found[f"defence@{name}"] = Plan(_plain(entry=defence, size=size), outside=[defence.path])
     return found
 
 
 def _evaluation(params: Params) -> dict[str, Plan]:
-    sample = {"seed": params.seed, **params.evaluation.model_dump(exclude={"draws"})}
-    precision, draws, everyone = params.runtime.precision, params.evaluation.draws, list(params.classifiers)
-    inputs = [TILES, *(CLASSIFIERS / name for name in everyone)]
-    found = {"score": Plan(_plain(**sample, classifiers=everyone), inputs, _architectures(params, everyone))}
+    sample = {"seed": params.seed, **params.evaluation.model_dump(exclude={"chunk", "triage"})}
+    attacking = sample | {"precision": params.runtime.precision}
+    everyone, effort = list(params.classifiers), params.evaluation.triage
+    found = {"score": Plan(_plain(**sample, classifiers=everyone), [TILES, *(CLASSIFIERS / name for name in everyone)])}
 
+    is_defended = not all(map(params.is_joint, params.defence_names))
     for classifier in everyone:
+        inputs = [TILES, CLASSIFIERS / classifier]
         for name, attack in params.attacks.items():
-            settings = _plain(**sample, precision=precision, entry=attack)
-            plan = Plan(settings, [TILES, CLASSIFIERS / classifier], _architectures(params, [classifier]))
-            found[f"attack@{classifier}-{name}"] = plan if name in params.attacks_on(classifier) else Plan({})
+            settings = _plain(**attacking, entry=attack.model_dump(exclude={"classifiers"}))
+            if attack.method.lower() in TRIAGE_METHODS:  # it then makes a second set of tiles, for the defences
+                settings["defended"] = is_defended
+            is_wanted = name in params.attacks_on(classifier)
+            found[f"attack@{classifier}-{name}"] = Plan(settings, inputs) if is_wanted else Plan({})
+        taken = [name for name in params.attacks if name.startswith("triage")]  # its rows avoid these names
+        settings = _plain(**attacking, budgets=params.triage_budgets(classifier), effort=effort, taken=taken)
+        found[f"triage@{classifier}"] = Plan(settings, inputs) if settings["budgets"] else Plan({})
     for name in params.defence_names:
-        attacks = attacks_behind(params, name)
+        attacks = params.attacks_behind(name)
         inputs = [TILES, PURIFIERS / name, *(CLASSIFIERS / classifier for classifier in attacks)]
         inputs += [ATTACKED / classifier / attack for classifier in attacks for attack in attacks[classifier]]
-        settings = _plain(**sample, draws=draws, attacks=list(attacks.items()))
-        found[f"purify@{name}"] = Plan(settings, inputs, _architectures(params, attacks))
+        found[f"purify@{name}"] = Plan(_plain(**sample, attacks=list(attacks.items())), inputs)
     for name, pair in params.adaptive.items():
-        found[f"adaptive@{name}"] = Plan(
-            _plain(**sample, precision=precision, draws=draws, entry=pair),
-            [TILES, CLASSIFIERS / pair.classifier, PURIFIERS / pair.defence],
-            _architectures(params, [pair.classifier]),
-        )
+        inputs = [TILES, CLASSIFIERS / pair.classifier, PURIFIERS / pair.defence]
+        found[f"adaptive@{name}"] = Plan(_plain(**attacking, entry=pair, effort=effort), inputs)
     return found
-
-
-def attacks_behind(params: Params, defence: str) -> dict[str, list[str]]:
-    """By classifier. A joint defence has its own weights, so tiles made to fool the originals would flatter it."""
-    joint = params.is_joint(defence)
-    return {name: [] if joint else params.attacks_on(name) for name in params.classifiers_behind(defence)}
-
-
-def classifier_behind(params: Params, defence: str, classifier: str) -> Path:
-    return PURIFIERS / defence / JOINT_CLASSIFIER if params.is_joint(defence) else CLASSIFIERS / classifier
-
-
-def _architectures(params: Params, classifiers: Iterable[str]) -> list[str]:
-    modules = set()
-    for entry in (params.classifiers[name] for name in classifiers):
-        if entry.arch in FAMILIES:
-            modules.add(FAMILIES[entry.arch])
-        if entry.is_imported:  # without `arch`, it may be of any family
-            modules |= {"imported"} if entry.arch else {"imported.huggingface", *FAMILIES.values()}
-    return sorted(f"robustpath.classifiers.{module}" for module in modules)
 
 
 def _plain(**settings: Any) -> dict[str, Any]:

@@ -4,17 +4,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
+from robustpath.attacks.named import attack_named
+from robustpath.attacks.target import Target
+from robustpath.classifiers.trying import try_classifier
+from robustpath.config.attack import AdaptiveEntry, AttackEntry
 from robustpath.config.classifier import Classifier
 from robustpath.config.params import Params
-from robustpath.config.purifier import Optimisation
+from robustpath.data.tileset import TileSet
 from robustpath.defences.description import description_of
-from robustpath.errors import UserError
+from robustpath.errors import UserError, few
+from robustpath.evaluation.rehearsal import rehearse
+from robustpath.imaging.batches import to_batch
+from robustpath.perturbations import perturbation_of
+from robustpath.pipeline.plans import trainers
 from robustpath.runtime.compute import choose_compute
 from robustpath.runtime.hub import require_model
 from robustpath.training.loop import require_shareable
+from robustpath.training.obtaining import classifier_to_try
 
+TRIED_TILES = 2
 WEIGHTS = "diffusion_pytorch_model.safetensors"
 STABLE_DIFFUSION_FILES = (
     f"unet/{WEIGHTS}",
@@ -25,40 +36,53 @@ STABLE_DIFFUSION_FILES = (
 )
 
 
-def preflight(params: Params) -> None:
+def check_without_tiles(params: Params) -> None:
+    """All that can be known before a download."""
     compute = choose_compute(params.runtime)
-    _check_batches(params)
+    with _under(""):
+        for key, entry in trainers(params).items():
+            if getattr(entry, "arch", None) != "histogram":
+                require_shareable(key, entry.batch_size, params.runtime.processes)
     if params.needs_teacher:
         _check_backbone(params)
         if params.backbone.kind == "stable-diffusion":
             from robustpath.training.memory import require_room
 
             require_room(params, compute)
+    grey = torch.full((TRIED_TILES, 3, params.data.size, params.data.size), 0.5)
     for name, classifier in params.classifiers.items():
         with _under(f"classifiers.{name}: "):
-            _check_classifier(classifier, params.data.size)
+            if classifier.huggingface:
+                require_model(classifier.huggingface, ["config.json"])
+            if classifier.classes or not classifier.is_imported:
+                _try(classifier, list(classifier.classes or "ab"), grey)
     for name, defence in params.defences.items():
         if defence.path:
             with _under(f"defences.{name}.path: "):
                 description_of(Path(defence.path))
-    _check_attacks(params)
+    stand_in = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 10))
+    target = Target(stand_in, grey.to(compute.device), compute)
+    for key, attack in _attacks(params).items():
+        with _under(key):
+            attack_named(**attack.settings).settings(target, perturbation_of(max(attack.budgets)))
 
 
-def _check_batches(params: Params) -> None:
-    trained: dict[str, Classifier | Optimisation] = {
-        f"classifiers.{name}": entry
-        for name, entry in params.classifiers.items()
-        if not entry.is_imported and entry.arch != "histogram"
-    }
-    trained |= {f"purifiers.{name}": entry for name, entry in params.purifiers.items()}
-    trained |= {f"hardened.{name}": entry for name, entry in params.hardened.items()}
-    if params.needs_teacher:
-        trained["teacher"] = params.teacher
-        if params.backbone.kind == "compact" and not params.backbone.vae:
-            trained["autoencoder"] = params.autoencoder
-    with _under(""):
-        for key, entry in trained.items():
-            require_shareable(key, entry.batch_size, params.runtime.processes)
+def check_on_tiles(params: Params, store: TileSet) -> None:
+    """One real batch through every classifier, and through every attack that is taken from a library."""
+    compute, tiles = choose_compute(params.runtime), store.split(params.evaluation.split)
+    if (trained := trainers(params)) and not len(store.rows("train")):
+        raise UserError(
+            f"params.yaml: data: every tile is a test tile, so there is nothing to train {few(trained)} on; "
+            "add training tiles, or keep only your own models and defences that need no training"
+        )
+    if not len(tiles):
+        raise UserError(f"params.yaml: evaluation.split: the data has no {params.evaluation.split} tiles; write test")
+    for name, classifier in params.classifiers.items():
+        with _under(f"classifiers.{name}: "):
+            _try(classifier, store.about.classes, to_batch(tiles.tiles[:TRIED_TILES]))
+    for key, attack in _attacks(params).items():
+        with _under(key):
+            rehearse(attack_named(**attack.settings), perturbation_of(max(attack.budgets)), tiles, compute)
 
 
 def _check_backbone(params: Params) -> None:
@@ -75,34 +99,18 @@ def _check_backbone(params: Params) -> None:
                 require_model(purifier.edges.controlnet, [WEIGHTS])
 
 
-def _check_classifier(entry: Classifier, size: int) -> None:
-    if entry.huggingface:
-        require_model(entry.huggingface, ["config.json"])
-    if entry.is_imported:
-        if entry.classes:  # the data's classes are compared once the tiles are in
-            from robustpath.classifiers.imported import import_classifier
-
-            import_classifier(entry, list(entry.classes), size)
-        return
-    from robustpath.training.classifier import untrained_classifier
-
-    net = untrained_classifier(entry, ["a", "b"], size, pretrained=False).net
+def _try(entry: Classifier, classes: list[str], tiles: Tensor) -> None:
+    model = classifier_to_try(entry, classes, tiles.shape[-1])
+    if entry.arch != "histogram":  # it has no outputs until it is fitted
+        try_classifier(model, tiles)
     if entry.pretrained:
-        if not (repository := net.pretrained_cfg.get("hf_hub_id")):
+        if not (repository := model.net.pretrained_cfg.get("hf_hub_id")):
             raise UserError(f"timm has no pretrained weights for {entry.arch}; set pretrained: false")
         require_model(repository, ["model.safetensors"])
 
 
-def _check_attacks(params: Params) -> None:
-    for name, attack in params.attacks.items():
-        if not attack.is_autoattack:
-            from robustpath.attacks.budget import Budget
-            from robustpath.attacks.library import build_attack
-            from robustpath.attacks.victim import Victim
-
-            stand_in = nn.Linear(1, 1)
-            with _under(f"attacks.{name}."):
-                build_attack(attack, Budget(attack.norm, max(attack.eps)), Victim(*[stand_in] * 3), 10, 0)
+def _attacks(params: Params) -> dict[str, AttackEntry | AdaptiveEntry]:
+    return {f"{key}.{name}.": entry for key in ("attacks", "adaptive") for name, entry in getattr(params, key).items()}
 
 
 @contextmanager

@@ -23,8 +23,13 @@ def mark_finished(stage: str) -> None:
         (PROGRESS / stage / _FINISHED).touch()
 
 
+def discard_progress(stage: str) -> None:
+    shutil.rmtree(PROGRESS / stage, ignore_errors=True)
+
+
 def clear_finished() -> None:
-    """Of the stages that DVC has recorded since."""
+    """Of the stages that DVC has recorded since. The others will run again, so they count as unfinished."""
     for mark in PROGRESS.glob(f"*/{_FINISHED}"):
         if LOCK.exists() and LOCK.stat().st_mtime >= mark.stat().st_mtime:
-            shutil.rmtree(mark.parent, ignore_errors=True)
+            discard_progress(mark.parent.name)
+        mark.unlink(missing_ok=True)

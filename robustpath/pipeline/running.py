@@ -9,22 +9,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import robustpath
 from robustpath.config.loading import load_params
 from robustpath.config.params import Params
 from robustpath.errors import UserError, explained
-from robustpath.pipeline.code import code_digest
-from robustpath.pipeline.paths import PARAMS, PLANS, TILES, TIMINGS, WATCH
+from robustpath.pipeline.paths import CHECKS, HISTORY, PARAMS, TILES, TIMINGS
+from robustpath.pipeline.planning import plan_file, require_as_planned
 from robustpath.pipeline.plans import Plan, plans, stage_name
 from robustpath.pipeline.processes import end_with_parent, launch
-from robustpath.pipeline.progress import clear_finished, mark_finished, progress_folder
+from robustpath.pipeline.progress import clear_finished, discard_progress, mark_finished, progress_folder
 from robustpath.runtime.files import content_digest, files_under
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from robustpath.runtime.job import Job
 
 RECORDED_VERSIONS = ("robustpath", "torch", "timm", "diffusers", "torchattacks", "pyautoattack")
@@ -51,8 +52,8 @@ class Stage:
         compute = choose_compute(self.params.runtime)
         # The store's description holds a digest of its tiles, which saves reading them all.
         inputs = [file for path in self.plan.inputs if path != TILES for file in files_under(path)]
-        digest = content_digest([PLANS / f"{self.name}.json", *inputs]) + TileStore(TILES).about.digest
-        versions = {package: version(package) for package in RECORDED_VERSIONS}
+        digest = content_digest([plan_file(self.name), *inputs]) + TileStore(TILES).about.digest
+        versions = {name: found.version for name in RECORDED_VERSIONS for found in list(distributions(name=name))[:1]}
         key = hashlib.sha256(f"{digest} {compute.device.type} {compute.precision} {versions}".encode()).hexdigest()
         progress = progress_folder(self.name, key[:16])
         self.timing |= {
@@ -73,7 +74,7 @@ def run(work: Callable[..., None], *, parallel: bool = True) -> None:
     with explained():
         params = load_params(PARAMS)
         stage = Stage(name, params, plans(params).get(name, Plan({"removed": True})))
-        _require_as_planned(stage)
+        require_as_planned(name, stage.plan)
         if "RANK" not in os.environ:  # started by DVC, not by torchrun
             clear_finished()
             runtime = params.runtime
@@ -83,22 +84,21 @@ def run(work: Callable[..., None], *, parallel: bool = True) -> None:
             work(stage, *entries)
 
 
-def _require_as_planned(stage: Stage) -> None:
-    """Else DVC would file the result, and the stage its progress, under settings or code that did not make them."""
-    if (WATCH / "package").exists() and not (WATCH / "package").samefile(robustpath.__path__[0]):
-        raise UserError(f"this workspace last ran with another installation of robustpath; delete {WATCH}")
-    file = PLANS / f"{stage.name}.json"
-    planned = json.loads(file.read_text()) if file.exists() else {}
-    if planned.get("settings") != stage.plan.settings:
-        raise UserError("params.yaml has changed since the `plan` stage read it; run `dvc repro` again")
-    if planned["code"] != code_digest(stage.name, stage.plan):
-        raise UserError("the code has changed since the `plan` stage read it; run `dvc repro` again")
-
-
 def leave_unused(folder: Path) -> None:
     """DVC needs every output to exist."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "unused.txt").write_text("params.yaml gives this stage nothing to do.\n")
+
+
+def mark_passed(check: str) -> None:
+    """Always the same text: later stages wait for a check, but do not rerun because it did."""
+    CHECKS.mkdir(parents=True, exist_ok=True)
+    (CHECKS / f"{check}.txt").write_text("Passed.\n")
+
+
+def save_history(history: "pd.DataFrame | None", folder: Path) -> None:
+    if history is not None:
+        history.to_csv(folder / HISTORY, index=False)
 
 
 @contextmanager
@@ -108,6 +108,11 @@ def _recorded(stage: Stage) -> Iterator[None]:
     if "job" in vars(stage):
         stage.job.compute.finish()
     if stage.is_main:
+        try:
+            require_as_planned(stage.name, stage.plan)
+        except UserError:
+            discard_progress(stage.name)  # it may mix what the stage read before the change and after
+            raise
         TIMINGS.mkdir(parents=True, exist_ok=True)
         timing = {"seconds": round(time.monotonic() - began, 1), **stage.timing}
         (TIMINGS / f"{stage.name}.json").write_text(json.dumps(timing))

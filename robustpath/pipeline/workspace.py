@@ -6,6 +6,7 @@ from pathlib import Path
 
 from robustpath.config.presets import PRESETS, preset_text
 from robustpath.errors import UserError
+from robustpath.pipeline.paths import DATA, LOCK
 from robustpath.runtime.files import content_digest, files_under, replacing
 
 _PACKAGE = Path(__file__).parents[1]
@@ -20,6 +21,7 @@ _SETTINGS = (
     "reports/README.md",
 )
 _STAMP = ".pipeline-version"
+OLD_LINKS = DATA / "watch"  # only the first release has it
 
 
 def create_workspace(folder: Path, params: str) -> None:
@@ -34,24 +36,31 @@ def create_workspace(folder: Path, params: str) -> None:
         Git.init(str(folder)).close()
 
 
-def upgrade_workspace(folder: Path) -> Path:
-    """Installs this release's pipeline files. Returns the folder that now holds the old ones."""
-    if not (folder / _STAMP).exists():
-        raise UserError("run this inside a workspace that `robustpath init` made")
-    backup = _unused(folder, "pipeline.{}.bak")
+def replace_pipeline() -> Path:
+    """Installs this release's pipeline files here. Returns a new folder, which holds the old ones."""
+    backup = _unused(Path(), "pipeline.{}.bak")
     backup.mkdir()
-    for name in _PIPELINE:
-        if (folder / name).exists():
-            (folder / name).rename(backup / (name + ".old"))  # DVC would load a second dvc.yaml
-    _install_pipeline(folder)
+    if Path(_STAMP).exists():  # else this is a checkout, and Git has replaced them
+        for name in _PIPELINE:
+            if Path(name).exists():
+                Path(name).rename(backup / (name + ".old"))  # DVC would load a second dvc.yaml
+        _copy(_files(("data/README.md",)), Path())
+        _install_pipeline(Path())
     return backup
 
 
-def require_current(folder: Path) -> None:
+def require_workspace() -> None:
+    if not (Path(_STAMP).exists() or _template().samefile(".")):
+        raise UserError("run this inside a workspace that `robustpath init` made")
+
+
+def require_current() -> None:
     """Stage files call the library's internals, so they must come from the installed release."""
-    stamp = folder / _STAMP
+    stamp = Path(_STAMP)
     if stamp.exists() and stamp.read_text().strip() != content_digest(_files(_PIPELINE)):
         raise UserError("dvc.yaml and stages/ are from another release of robustpath; run `robustpath upgrade` here")
+    if LOCK.exists() and f"path: {OLD_LINKS}/".encode() in LOCK.read_bytes():  # every model would be trained again
+        raise UserError("dvc.lock is from an earlier release of robustpath; run `robustpath upgrade` here")
 
 
 def write_params(folder: Path, params: str) -> Path | None:

@@ -10,6 +10,8 @@ import pytest
 from robustpath.cli import main
 from robustpath.config.editing import customised
 
+PREPARING = {"plan", "check", "rehearse"}
+
 
 class Workspace:
     """A folder made by `robustpath init`, and real DVC run inside it."""
@@ -33,9 +35,12 @@ class Workspace:
         return done.stdout
 
     def repro(self, *targets):
-        """The stages that ran or came from the run cache, apart from the two that only check and plan."""
+        """The stages that ran or came from the run cache, apart from those that only check and plan."""
+        return self.all_that_ran(*targets) - PREPARING
+
+    def all_that_ran(self, *targets):
         output = self.run("dvc", "repro", *targets)
-        return set(re.findall(r"(?:Running stage|Stage(?= '\S+' is cached)) '(\S+)'", output)) - {"check", "plan"}
+        return set(re.findall(r"(?:Running stage|Stage(?= '\S+' is cached)) '(\S+)'", output))
 
     def results(self):
         return pd.read_csv(self / "reports/results.csv", keep_default_na=False)

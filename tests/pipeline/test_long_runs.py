@@ -23,6 +23,7 @@ SMALL = [
     "defences={noise: {kind: noise}}",
     "attacks={pgd: {steps: 20, tiles: all}}",
     "evaluation.chunk=2",
+    "evaluation.triage=false",
     "runtime.checkpoint_seconds=0",
 ]
 TABLES = ["results.csv", "fidelity.csv", "predictions.csv", "metrics.json"]
@@ -70,7 +71,7 @@ def test_killed_training_and_a_killed_attack_end_as_an_unbroken_run_does(unbroke
     broken = small(workspace_at, tmp_path)
     kill_once_it_has_saved(broken, "classifier@net/*/checkpoint.safetensors")
     assert not (broken / "data/models/classifiers/net").exists()
-    kill_once_it_has_saved(broken, "attack@net-pgd/*/*/2.npz")
+    kill_once_it_has_saved(broken, "attack@net-pgd/*/*/2-4.npz")
     assert not (broken / "data/attacked/net/pgd").exists()
     broken.repro()
     assert timing(broken, "classifier@net")["resumed"] and timing(broken, "attack@net-pgd")["resumed"]
@@ -80,7 +81,7 @@ def test_killed_training_and_a_killed_attack_end_as_an_unbroken_run_does(unbroke
         assert (broken / "reports" / table).read_bytes() == (unbroken / "reports" / table).read_bytes()
 
     broken.set("attacks.pgd.eps=8/255")
-    stale = kill_once_it_has_saved(broken, "attack@net-pgd/*/*/2.npz")
+    stale = kill_once_it_has_saved(broken, "attack@net-pgd/*/*/2-4.npz")
     broken.set("attacks.pgd.steps=1")
     broken.repro("attack@net-pgd")
     assert not timing(broken, "attack@net-pgd")["resumed"] and not stale.exists()
@@ -93,8 +94,9 @@ def copy_of(workspace, workspace_at, folder):
 
 def test_two_processes_give_the_same_tiles_and_make_nothing_stale(unbroken, workspace_at, tmp_path):
     shared = copy_of(unbroken, workspace_at, tmp_path / "copy")
-    shared.set("runtime.processes=2")
+    shared.set("runtime.processes=2", "evaluation.chunk=3")
     assert shared.repro() == set()
+    shared.set("evaluation.chunk=2")
     shared.repro("--force", "--single-item", "attack@net-pgd", "purify-defence@noise")
     assert timing(shared, "attack@net-pgd")["processes"] == timing(shared, "purify@noise")["processes"] == 2
     for folder in ("data/attacked", "data/purified"):
@@ -104,7 +106,7 @@ def test_two_processes_give_the_same_tiles_and_make_nothing_stale(unbroken, work
 def test_torchruns_workers_end_with_the_run_that_was_killed(unbroken, workspace_at, tmp_path):
     shared = copy_of(unbroken, workspace_at, tmp_path / "copy")
     shared.set("runtime.processes=2", "attacks.pgd.steps=60")
-    first = kill_once_it_has_saved(shared, "attack@net-pgd/*/pgd*/0.npz")
+    first = kill_once_it_has_saved(shared, "attack@net-pgd/*/*/0-2.npz")
     assert len(list(first.parent.glob("*.npz"))) < shared.results().n.max() // 2  # left alive, they do every chunk
 
 
@@ -119,7 +121,7 @@ def test_work_outlasts_its_stage_until_dvc_has_recorded_it(unbroken, workspace_a
     assert timing(copy, "attack@net-pgd")["resumed"]
 
     with (copy / "stages/attack.py").open("a") as code:
-        code.write("# an edit\n")
+        code.write("EDITED = True\n")
     assert "the code has changed" in copy.run(sys.executable, "-m", "stages.attack", "net", "pgd", fails=True)
 
 

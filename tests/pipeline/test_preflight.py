@@ -1,18 +1,27 @@
 import threading
+from dataclasses import replace
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from ruamel.yaml import YAML
 
 from benchmarks.stable_diffusion import random_v15
+from robustpath.classifiers.storage import save_classifier
 from robustpath.config.editing import customised
 from robustpath.config.loading import parse_params
 from robustpath.config.presets import preset_text
+from robustpath.data.tileset import TileSet
 from robustpath.errors import UserError
-from robustpath.pipeline.preflight import preflight
+from robustpath.pipeline.preflight import check_on_tiles, check_without_tiles
 from robustpath.training.memory import require_room
+
+ONE_MODEL = [
+    "classifiers={net: {arch: dct_tiny}}",
+    *(f"{section}={{}}" for section in ("purifiers", "hardened", "attacks", "adaptive")),
+]
 
 
 def params_of(preset, *changes):
@@ -42,6 +51,8 @@ def _empty_hub(monkeypatch, tmp_path):
         ("classifiers.wasa.options.keep=1", "classifiers.wasa: .*keep"),
         ("classifiers.x={arch: resnet5O, checkpoint: mine.pt, classes: [a, b]}", "classifiers.x: .*resnet5O"),
         ("attacks.pgd.method=PDG", "attacks.pgd.method: no attack is called 'PDG'"),
+        ("adaptive.sawr.method=Triage", "adaptive.sawr.(steps|draws): Triage does not take it"),
+        ("classifiers.x={arch: densenet121}", "classifiers.x: densenet121 fails on 16 px tiles"),
         ("runtime.processes=100", "classifiers.resnet50: 100 processes cannot share a batch"),
         ("defences.old={kind: saved, path: gone}", "defences.old.path: gone has no purifier.json"),
     ],
@@ -49,21 +60,49 @@ def _empty_hub(monkeypatch, tmp_path):
 def test_what_would_fail_later_fails_now(change, message):
     torch.save({"weight": torch.ones(1)}, "mine.pt")
     with pytest.raises(UserError, match=f"^params.yaml: {message}"):
-        preflight(params_of("smoke", change))
+        check_without_tiles(params_of("smoke", change))
+
+
+def with_classes(phantom, count, split=None):
+    classes = phantom.about.classes[:count]
+    tiles = phantom.select(np.flatnonzero(phantom.index.label.isin(classes)))
+    index = tiles.index.assign(split=split) if split else tiles.index
+    return TileSet(tiles.tiles, index, replace(tiles.about, classes=classes))
+
+
+def test_an_attack_by_name_is_tried_with_the_real_number_of_classes(phantom):
+    params = params_of("smoke", *ONE_MODEL, "attacks={aimed: {method: APGDT, steps: 2, eps: 1/255}}")
+    check_without_tiles(params)
+    check_on_tiles(params, phantom)
+    with pytest.raises(UserError, match=r"^params\.yaml: attacks\.aimed\.method: .* with 2 classes"):
+        check_on_tiles(params, with_classes(phantom, 2))
+
+
+def test_test_only_tiles_are_refused_only_if_something_is_to_be_trained(phantom, small_classifier, tmp_path):
+    tiles = with_classes(phantom, 9, split="test")
+    with pytest.raises(UserError, match=r"every tile is a test tile, so there is nothing to train classifiers\.net on"):
+        check_on_tiles(params_of("smoke", *ONE_MODEL), tiles)
+    save_classifier(small_classifier, tmp_path / "mine")
+    own = [*ONE_MODEL, "classifiers.net={checkpoint: mine}"]
+    check_on_tiles(params_of("smoke", *own), tiles)
+    with pytest.raises(UserError, match=r"evaluation\.split: the data has no val tiles"):
+        check_on_tiles(params_of("smoke", *own, "evaluation.split=val"), tiles)
+    with pytest.raises(UserError, match=r"classifiers\.net: classes: the model has"):
+        check_on_tiles(params_of("smoke", *own), with_classes(phantom, 3))
 
 
 def test_a_batch_that_is_never_trained_on_need_not_be_shared():
     small = ["runtime.processes=2", "classifiers.histogram={arch: histogram, batch_size: 1}"]
     with pytest.raises(UserError, match=r"^params\.yaml: autoencoder: 2 processes"):
-        preflight(params_of("smoke", *small, "autoencoder.batch_size=1"))
+        check_without_tiles(params_of("smoke", *small, "autoencoder.batch_size=1"))
     with pytest.raises(UserError, match=r"^params\.yaml: backbone\.vae: "):  # the next check
-        preflight(params_of("smoke", *small, "autoencoder.batch_size=1", "backbone.vae=./gone"))
+        check_without_tiles(params_of("smoke", *small, "autoencoder.batch_size=1", "backbone.vae=./gone"))
 
 
 def test_the_papers_preset_asks_for_a_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(UserError, match=r"runtime\.device: this machine has no cuda device"):
-        preflight(params_of("sawr-paper"))
+        check_without_tiles(params_of("sawr-paper"))
 
 
 def test_a_run_that_cannot_fit_is_refused_and_the_advice_works(cpu, tmp_path, monkeypatch):

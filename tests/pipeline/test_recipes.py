@@ -18,7 +18,7 @@ from transformers import ConvNextImageProcessor, ResNetConfig, ResNetForImageCla
 from robustpath.data.sources.phantom import render
 
 RECIPES = Path(__file__).parents[2] / "docs/recipes.md"
-NOTHING_ELSE = ["defences={}", "hardened={}", "adaptive={}"]
+NOTHING_ELSE = ["evaluation.triage=false", "defences={}", "hardened={}", "adaptive={}"]
 SHRUNK = {
     "study": [
         "classifiers={resnet50: {arch: dct_tiny, epochs: 1, batch_size: 8}}",
@@ -30,6 +30,7 @@ SHRUNK = {
     "listed": ["classifiers={histogram: {arch: histogram}}", "purifiers={}", "attacks={}", *NOTHING_ELSE],
     "audit": [
         "attacks={pgd: {steps: 2, classifiers: [custom]}}",
+        "evaluation.triage=0.05",
         *("~defences.jpeg", "~adaptive.jpeg", "adaptive.earlier.steps=2", "adaptive.earlier.check_tiles=0"),
     ],
 }
@@ -110,7 +111,7 @@ def test_a_changed_checkpoint_reruns_what_depends_on_it(followed, workspace_at):
 
 def test_a_changed_new_or_removed_tile_is_fetched_again(followed, workspace_at):
     study, listed = workspace_at(followed / "study"), workspace_at(followed / "listed")
-    assert "Running stage" not in listed.run("dvc", "repro")
+    assert listed.all_that_ran() == {"plan"}
     before = listed.contents("data/tiles")
     Image.fromarray(render("debris", 64).pixels).save(followed / "tiles/normal/p0_tile.png")
     assert listed.repro("fetch") == {"fetch"} and listed.contents("data/tiles") != before

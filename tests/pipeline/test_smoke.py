@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from dvc.repo import Repo
+from networkx import descendants
 
 import robustpath
 from robustpath.config.loading import load_params
@@ -32,7 +33,7 @@ def smoke(workspace_at, tmp_path_factory):
 
 def test_every_stage_runs_and_the_report_is_written(smoke):
     kinds = {name.partition("@")[0] for name in smoke.first_run}
-    assert kinds >= {file.stem for file in (CHECKOUT / "stages").glob("[a-z]*.py")} - {"check", "plan"}
+    assert kinds >= {file.stem for file in (CHECKOUT / "stages").glob("[a-z]*.py")} - {"plan", "check", "rehearse"}
     results = smoke.results()
     assert " ".join(results.columns[:12]) == RESULT_COLUMNS and results.synthetic.all()
     assert set(results.classifier) == {"resnet50", "wasa", "dct"}
@@ -69,8 +70,21 @@ def test_dvc_waits_for_every_input_that_a_stage_reads(smoke):
         assert all(any(path.is_relative_to(dep) or dep.parent == path for dep in deps) for path in plan.inputs), name
 
 
-def test_a_second_run_does_nothing(smoke):
-    assert "Running stage" not in smoke.run("dvc", "repro")
+def test_both_checks_come_before_every_stage_that_could_be_long(smoke):
+    with Repo(str(smoke.folder)) as repo:
+        graph = repo.index.graph
+        before = {stage.addressing: {each.addressing for each in descendants(graph, stage)} for stage in graph}
+    assert before["fetch"] == {"plan", "check"}
+    assert {name for name in before if "rehearse" not in before[name]} == {"plan", "check", "fetch", "rehearse"}
+
+
+def test_a_comment_or_another_chunk_size_or_deleted_bookkeeping_reruns_nothing(smoke):
+    with (smoke.folder.parent / "installed/robustpath/training/loop.py").open("a") as code:
+        code.write("# a comment\n")
+    smoke.set("evaluation.chunk=7", "runtime.checkpoint_seconds=1")
+    for folder in ("plan", "digests", "progress"):
+        shutil.rmtree(smoke / "data" / folder)
+    assert smoke.all_that_ran() == {"plan"}
 
 
 def test_a_mistake_stops_the_run_at_once_and_leaves_the_results(smoke):
@@ -86,12 +100,12 @@ def test_an_upgrade_of_the_reports_code_reruns_the_report_alone(smoke):
     before = smoke.contents("reports/tables")
     with (smoke.folder.parent / "installed/robustpath/report/build.py").open("a") as code:
         code.write("\nRELEASE = 2\n")
-    assert smoke.repro() == {"report"} and smoke.contents("reports/tables") == before
+    assert smoke.all_that_ran() == {"plan", "report"} and smoke.contents("reports/tables") == before
 
 
 def test_removed_entries_leave_the_report(smoke):
     smoke.set("~classifiers.wasa", "~classifiers.dct", "~attacks.autoattack", "hardened={}", "defences={}")
-    assert smoke.repro() == {"score", "purify@sawr", "report"}
+    assert smoke.repro() == {"score", "triage@resnet50", "purify@sawr", "report"}
     assert set(smoke.results().classifier) == {"resnet50"} and "autoattack" not in set(smoke.results().attack)
     assert "wasa" not in (smoke / "reports/index.html").read_text().partition("base64")[0]
 
@@ -104,7 +118,7 @@ def test_an_experiment_on_one_attack_reruns_no_training_and_shows_in_the_metrics
     output = smoke.run("dvc", "exp", "run", "-S", "attacks.pgd.eps=8/255")
     ran = {line.split("'")[1] for line in output.splitlines() if line.startswith("Running stage")}
     # An experiment first clears away the classifiers removed above, and `score` reads the folder that held them.
-    assert ran - {"score"} == {"check", "plan", "attack@resnet50-pgd", "purify@sawr", "report"}
+    assert ran - {"score"} == {"plan", "attack@resnet50-pgd", "triage@resnet50", "purify@sawr", "report"}
     assert smoke.results().query("attack == 'pgd'").eps.tolist()[0] == pytest.approx(8 / 255)
     assert "reports/metrics.json" in json.loads(smoke.run("dvc", "metrics", "diff", "--json"))
     smoke.run("dvc", "plots", "show")

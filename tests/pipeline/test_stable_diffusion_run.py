@@ -20,6 +20,7 @@ def test_the_papers_preset_runs_on_a_tiny_stable_diffusion(workspace_at, write_s
         "defences={autoencoder: {kind: autoencoder}}",
         "attacks={pgd: {steps: 2}}",
         "adaptive={sawr: {classifier: resnet50, defence: sawr, steps: 2, draws: 2, tiles: 2, check_tiles: 0}}",
+        "evaluation.triage=false",
         "runtime.device=cpu",
         preset="sawr-paper",
     )

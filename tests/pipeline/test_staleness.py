@@ -1,14 +1,15 @@
 """Which stages an edit makes stale by itself. DVC then adds those that read their outputs."""
 
-import subprocess
-import sys
+import re
 from fnmatch import fnmatch
 from pathlib import Path
 
+import grimp
 import pytest
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
+from robustpath.config import tables
 from robustpath.config.editing import customised
 from robustpath.config.loading import parse_params
 from robustpath.config.presets import preset_text
@@ -18,10 +19,13 @@ from robustpath.pipeline.plans import plans
 CHECKOUT = Path(__file__).parents[2]
 PARAMS = parse_params(YAML(typ="safe").load(preset_text("kather")))
 PLANS = {name: plan for name, plan in plans(PARAMS).items() if plan.settings}
-EVALUATING = "score attack@* purify@* adaptive@*"
+CHECKS = "check rehearse"
+EVALUATING = "score attack@* triage@* purify@* adaptive@*"
 TRAINING = "classifier@* autoencoder teacher distill@* harden@*"
+OF_THE_HEADLINE = {"classifier", "defence", "eps", "method", "norm", "rounded", "targeted", "tiles"}
 
-# The first pattern that matches a key says which stages go stale, beside the report. {} is the entry's name.
+# The first pattern that matches a key says which stages go stale, beside the checks and the report.
+# {} is the entry's name.
 STALE_BY_KEY = {
     "seed": f"fetch {TRAINING} {EVALUATING}",
     "data.size": "fetch defence@autoencoder defence@teacher defence@diffpure",
@@ -43,10 +47,11 @@ STALE_BY_KEY = {
     "defences.*": "defence@{}",
     "attacks.*": "attack@*-{}",
     "adaptive.*": "adaptive@{}",
-    "evaluation.draws": "purify@* adaptive@*",
+    "evaluation.chunk": "",
+    "evaluation.triage": "triage@* adaptive@*",
     "evaluation.*": EVALUATING,
     "report.*": "",
-    "runtime.precision": f"{TRAINING} attack@* adaptive@*",
+    "runtime.precision": f"{TRAINING} attack@* triage@* adaptive@*",
     "runtime.*": "",
 }
 
@@ -55,7 +60,8 @@ def edits(value, path=()):
     """Every leaf's key, and the section with that leaf changed."""
     is_section = isinstance(value, BaseModel)
     if not (is_section or (isinstance(value, dict) and len(path) == 1)):
-        other = {"backbone.kind": "stable-diffusion"}.get(".".join(path), "other")
+        valid = {"kind": "stable-diffusion", "processes": 2, "eps": (0.9,), "norm": "l2"}
+        other = valid.get(path[-1], "other")
         yield path, not value if isinstance(value, bool) else other
         return
     for key, inner in dict(value).items():
@@ -82,15 +88,50 @@ def test_every_parameter_makes_stale_exactly_the_stages_that_use_it():
         after = plans(edited)
         stale = {name for name, plan in PLANS.items() if after[name].settings != plan.settings}
         expected = next(stages for pattern, stages in STALE_BY_KEY.items() if fnmatch(key, pattern))
-        assert stale - {"report"} == matching(expected.format(*path[1:2])), key
-        assert ("report" in stale) == (path[0] != "runtime"), key
+        if path[0] in ("attacks", "adaptive") and path[-1] in OF_THE_HEADLINE:
+            stale -= matching("triage@*")  # they can change the headline's budgets, as a test below shows
+        assert stale - {"check", "rehearse", "report"} == matching(expected.format(*path[1:2])), key
+        assert ("report" in stale) == (path[0] != "runtime" and key != "evaluation.chunk"), key
         seen += 1
     assert seen > 400
 
 
+def stale_after(before, change):
+    old, new = (
+        plans(parse_params(YAML(typ="safe").load(customised(preset_text("smoke"), changes))))
+        for changes in (before, [*before, change])
+    )
+    return " ".join(sorted(name for name in old.keys() & new.keys() if old[name].settings != new[name].settings))
+
+
+@pytest.mark.parametrize(
+    ("change", "stages"),
+    [
+        ("attacks.autoattack.eps=16/255", "attack@resnet50-autoattack report triage@resnet50"),
+        (
+            "attacks.autoattack.classifiers=[resnet50, dct]",
+            "attack@dct-autoattack purify@jpeg purify@sawr report triage@dct",
+        ),
+        ("attacks.autoattack.method=APGD", "attack@resnet50-autoattack check rehearse report"),
+        ("classifiers.dct.epochs=2", "classifier@dct report"),
+        ("classifiers.dct.input_size=32", "check classifier@dct rehearse report"),
+        ("classifiers.dct.lr=1e-3", ""),  # its default
+        ("runtime.processes=2", "check"),
+        ("runtime.device=cpu", "check rehearse"),
+    ],
+)
+def test_triage_and_the_checks_follow_what_they_look_at(change, stages):
+    assert stale_after([], change) == stages
+
+
+def test_a_triage_entry_makes_tiles_for_the_first_defence():
+    bare = ["purifiers={}", "hardened={}", "defences={}", "adaptive={}", "attacks={strong: {method: Triage}}"]
+    assert "attack@dct-strong" in stale_after(bare, "defences.jpeg={kind: jpeg}")
+    assert stale_after([*bare, "defences.blur={kind: blur}"], "defences.jpeg={kind: jpeg}") == "report"
+
+
 def code_of(name):
-    files = source_files([f"stages.{name.partition('@')[0]}", *PLANS[name].modules])
-    return {file.relative_to(CHECKOUT).as_posix() for file in files}
+    return {f"robustpath/{file}" for file in source_files(name)} - {"robustpath/stage"}
 
 
 @pytest.mark.parametrize(
@@ -98,41 +139,43 @@ def code_of(name):
     [
         ("report/build.py", "report"),
         ("report/templates/*", "report"),
-        ("classifiers/wasa/net.py", "classifier@wasa score attack@wasa-* purify@[!j]* purify@jpeg"),
+        ("analysis/*", "report"),
+        ("evaluation/*", f"{CHECKS} {EVALUATING} report"),
+        ("attacks/*", f"{CHECKS} {EVALUATING} report"),
+        ("pipeline/evaluating.py", f"{CHECKS} {EVALUATING} report"),
         ("losses/sawr.py", "distill@*"),
-        ("runtime/reshaping.py", "distill@* harden@* attack@* adaptive@*"),
-        ("attacks/defaults.py", "attack@* report"),
-        ("attacks/adaptive.py", "adaptive@*"),
-        ("attacks/autoattack.py", "attack@*"),
-        ("data/sources/kather2016.py", "fetch"),
-        ("data/sources/pcam.py", ""),
+        ("training/teacher.py", f"{CHECKS} teacher"),
+        ("training/loop.py", f"{CHECKS} {TRAINING}"),
+        ("data/sources/*", "fetch"),
+        ("pipeline/running.py", ""),
     ],
 )
 def test_an_edit_to_the_code_makes_stale_only_the_stages_that_run_it(file, stages):
-    assert {name for name in PLANS if any(fnmatch(own, f"robustpath/{file}") for own in code_of(name))} == matching(
-        stages
-    )
+    stale = {name for name in PLANS if any(fnmatch(own, f"robustpath/{file}") for own in code_of(name))}
+    assert stale == matching(stages)
 
 
-def test_an_imported_models_stages_follow_the_code_that_loads_it():
-    text = customised(preset_text("kather"), ["classifiers.mine={huggingface: lab/model}"])
-    plan = plans(parse_params(YAML(typ="safe").load(text)))["classifier@mine"]
-    assert CHECKOUT / "robustpath/classifiers/imported/huggingface.py" in source_files(plan.modules)
+@pytest.fixture(scope="module")
+def imports():
+    """What each module imports, inside functions and by the names in config/tables.py too."""
+    graph = grimp.build_graph("robustpath", "stages", cache_dir=None)
+    found = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    for module in graph.find_modules_that_directly_import("robustpath.config.tables"):
+        for detail in graph.get_import_details(importer=module, imported="robustpath.config.tables"):
+            for table in re.findall(r"\b[A-Z_]{2,}\b", detail["line_contents"]):
+                found[module] |= set(re.findall(r"robustpath[\w.]+", repr(getattr(tables, table))))
+    assert "robustpath.data.sources.pcam" in found["robustpath.data.fetch"]
+    return found
 
 
-def test_no_module_that_python_imports_for_a_stage_is_missed():
-    script = """
-import importlib, sys
-for stage in sys.argv[1:]:
-    for name in [name for name in sys.modules if name.startswith(("robustpath", "stages"))]:
-        del sys.modules[name]
-    importlib.import_module("robustpath.pipeline.running")
-    plumbing = set(sys.modules)
-    importlib.import_module(f"stages.{stage.partition('@')[0]}")
-    ours = [name for name in set(sys.modules) - plumbing if name.startswith("robustpath")]
-    print(*(sys.modules[name].__file__ for name in ours), sep="|")
-"""
-    names = ["fetch", "classifier@resnet50", "score", "distill@sawr", "harden@joint", "purify@sawr", "adaptive@sawr"]
-    lines = subprocess.check_output([sys.executable, "-c", script, *names], cwd=CHECKOUT, text=True).splitlines()
-    for name, line in zip(names, lines, strict=True):
-        assert {Path(file).relative_to(CHECKOUT).as_posix() for file in line.split("|")} <= code_of(name)
+@pytest.mark.parametrize("stage", sorted({file.stem for file in CHECKOUT.glob("stages/[a-z]*.py")} - {"plan"}))
+def test_a_stage_declares_all_the_code_that_it_can_reach(stage, imports):
+    harness = r"robustpath\.(errors|config\.(?!budgets)\w+|pipeline\.(paths|plans|running))"
+    reached, pending = set(), set(imports[f"stages.{stage}"])
+    while pending := {module for module in pending - reached if not re.fullmatch(harness, module)}:
+        reached |= pending
+        pending = {imported for module in pending for imported in imports[module]}
+    declared = {file.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for file in code_of(stage)}
+    missing = sorted(reached - declared)
+    assert reached and not missing, f"add to DECLARED in pipeline/code.py: {missing}"
+    assert all((CHECKOUT / file).is_file() for file in code_of(stage))

@@ -1,0 +1,126 @@
+"""Bringing the workspace here up to the installed release, without losing a trained model."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from dvc.repo import Repo
+from ruamel.yaml import YAML
+
+from robustpath.config.loading import load_params
+from robustpath.config.params import Params
+from robustpath.pipeline.paths import LOCK, MODELS, PARAMS, TILES
+from robustpath.pipeline.planning import plan_file, users_files, write_plans
+from robustpath.pipeline.plans import Plan, plans
+from robustpath.pipeline.running import mark_passed
+from robustpath.pipeline.workspace import OLD_LINKS, replace_pipeline, require_workspace
+from robustpath.runtime.files import content_digest, files_under, replacing
+
+# The digests of the first release's training code, for timm's architectures and then ours. It trained as this one does.
+_FIRST_CODE = {
+    "classifier": [
+        "dd3c49f8a3f09f1b5feddfda41f55418554b3fd53974b0155f3c56a9c6292932",
+        "6e192cd0256995199a10a194511a1e6c4db9ad1accbf172d1d0fedd672a56e54",
+        "17bd9ed9f58e6397d0d719a50ef8e3aa014121fa4abeb1909918acc611a13fee",
+        "214ade579a1df599641d9530ca3395f094e4c2244765b1111bb515eeb9a0367f",
+    ],
+    "autoencoder": ["0ec79f7c30241641bad3254b60ef8bb2439d17e9ef2ebd1d12a7ba8dd54e1344"],
+    "teacher": ["9422971bb492aa93a09e89948ef55c2d121f0b077e94d84ddd9131631d8adbcc"],
+    "distill": [
+        "cfa17c6df76e9805a991a99408fabd26f1eca7dd85e6af94a393d3e976f16bab",
+        "1166910c853fd1940ccef9d9b4b0db48bde1a6600d4fe49aee6159a26f4461bb",
+        "e888205f11445f3848260ceee272c323df08ecadc3a784392da2fd1d887c935d",
+    ],
+    "harden": [
+        "5a9c3f82af72f3c1bd18373ac39b015885ceb8cdbfb36e538f59ecbbb55e0633",
+        "ce2461d70ff70e86bfabe23e73ae56649be849eae7e30c62984afa01da10d2a6",
+        "8516a9804994c9c079e085a0a3f6c0de624fe9f640574e80c71e463c778e6d38",
+    ],
+}
+_ADDED_SINCE = [("checkpoint_key", None), ("worst_stain", None)]  # keys of an entry, with the values that do nothing
+
+
+def upgrade() -> str:
+    """Returns what the user needs to know."""
+    require_workspace()
+    params = load_params(PARAMS)
+    for plan in plans(params).values():
+        users_files(plan)  # a missing one stops the upgrade before it has changed anything
+    backup = replace_pipeline()
+    said = [f"Upgraded dvc.yaml and stages/. The old ones are in {backup}."]
+    if not LOCK.exists():
+        return said[0]
+    shutil.copyfile(LOCK, backup / "dvc.lock.old")
+    if MODELS.exists():
+        shutil.copytree(MODELS, backup / MODELS.name, copy_function=shutil.copyfile)
+        said.append(f"A copy of every model is in {backup / MODELS.name}.")
+    if _has_other_data():
+        said.append("`data` in params.yaml has changed since the last `fetch`; other tiles will retrain every model.")
+    kept, retrained = _keep_models(params)
+    if kept:
+        said.append(f"Kept, unless `fetch` now gives other tiles: {', '.join(kept)}.")
+    said.append(f"`dvc repro` will train {', '.join(retrained) or 'nothing'}, and evaluate again what has changed.")
+    return "\n".join(said)
+
+
+def _keep_models(params: Params) -> tuple[list[str], list[str]]:
+    """Records the up-to-date models under their new plans. Returns their stages, and those that will train."""
+    write_plans(params)
+    mark_passed("rehearse")  # so that it can be recorded as a dependency; the check itself still runs
+    imported = {f"classifier@{name}" for name, entry in params.classifiers.items() if entry.is_imported}
+    training = {name: plan for name, plan in plans(params).items() if name.partition("@")[0] in _FIRST_CODE}
+    kept, current = [], {TILES}
+    with Repo(".") as repo:
+        stages = {stage.addressing: stage for stage in repo.index.stages}
+        for name, plan in training.items():
+            if current.issuperset(plan.inputs) and _is_current(stages[name], name, plan):
+                kept.append(name)
+                current |= {Path(out.def_path) for out in stages[name].outs}
+        for name in kept:
+            repo.commit(name, force=True)
+    _forget_links()
+    shown = [name for name, plan in training.items() if plan.settings and name not in imported]
+    return [name for name in shown if name in kept], [name for name in shown if name not in kept]
+
+
+def _has_other_data() -> bool:
+    """Than the last `fetch` had. Only the first release's lock says."""
+    locked = _read_lock().get("stages", {}).get("fetch", {}).get("params", {}).get(PARAMS.name)
+    return bool(locked) and locked["data"] != YAML().load(PARAMS)["data"]
+
+
+def _is_current(stage: Any, name: str, plan: Plan) -> bool:
+    """dvc.lock holds the MD5 of the plan that the stage ran under, which is compared with those that would do."""
+    locked = {Path(dep.def_path): dep for dep in stage.deps}
+    acceptable = [plan_file(name).read_bytes(), *_first_plans(name, plan)]
+    hashes = [hashlib.md5(text, usedforsecurity=False).hexdigest() for text in acceptable]
+    files = [*stage.outs, *(dep for path, dep in locked.items() if path.is_relative_to(MODELS) or path.parent == TILES)]
+    return locked[plan_file(name)].hash_info.value in hashes and not any(file.workspace_status() for file in files)
+
+
+def _first_plans(name: str, plan: Plan) -> list[bytes]:
+    """As the first release wrote them for these settings and files. None fits an imported model: it is read anew."""
+    settings = dict(plan.settings)
+    if "entry" in settings:
+        settings["entry"] = dict(item for item in settings["entry"].items() if item not in _ADDED_SINCE)
+    folders = [Path(model) for model in plan.outside if isinstance(model, str) and Path(model).exists()]
+    models = content_digest(file for folder in folders for file in files_under(folder))
+    written = ({"settings": settings, "code": code, "models": models} for code in _FIRST_CODE[name.partition("@")[0]])
+    return [json.dumps(fields, indent=1).encode() for fields in written]
+
+
+def _forget_links() -> None:
+    """Last, since `plan` refuses to run until this is done."""
+    shutil.rmtree(OLD_LINKS, ignore_errors=True)  # removes the links, never what they point to
+    lock = _read_lock()
+    for name, stage in list(lock.get("stages", {}).items()):
+        if any(Path(file["path"]).is_relative_to(OLD_LINKS) for file in stage.get("deps", []) + stage.get("outs", [])):
+            del lock["stages"][name]
+    with replacing(LOCK) as partial:
+        YAML().dump(lock, partial)
+
+
+def _read_lock() -> Any:
+    return YAML().load(LOCK) or {}
