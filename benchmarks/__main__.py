@@ -5,13 +5,15 @@ from pathlib import Path
 
 from benchmarks.attacks import adaptive, autoattack, pgd
 from benchmarks.common import Setting
+from benchmarks.interfaces import first_figure, memory, overhead
 from benchmarks.pipeline import idle, scaling
 from benchmarks.purifiers import purifiers
 from robustpath.config.run import Runtime
 from robustpath.pipeline.paths import CLASSIFIERS, PURIFIERS
 from robustpath.runtime.compute import choose_compute
 
-BENCHMARKS = {function.__name__: function for function in (pgd, autoattack, adaptive, purifiers, scaling, idle)}
+FUNCTIONS = (pgd, autoattack, adaptive, purifiers, first_figure, overhead, memory, scaling, idle)
+BENCHMARKS = {function.__name__: function for function in FUNCTIONS}
 
 
 def main() -> None:

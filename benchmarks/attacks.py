@@ -11,17 +11,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.common import Setting, row, timed
-from robustpath.attacks.adaptive import Defended, adaptive_attack
-from robustpath.attacks.autoattack import run_autoattack
-from robustpath.attacks.budget import Budget
-from robustpath.attacks.library import build_attack, run_attack
-from robustpath.attacks.victim import Victim
+from robustpath.attacks.adaptive import Adaptive
+from robustpath.attacks.base import Attack
+from robustpath.attacks.named import attack_named
+from robustpath.attacks.target import Target
 from robustpath.classifiers.model import TileClassifier
 from robustpath.classifiers.storage import load_classifier
-from robustpath.config.attack import Attack
+from robustpath.defences.base import Defence
 from robustpath.defences.storage import load_purifier
+from robustpath.perturbations import Linf
+from robustpath.runtime.seeds import TileGenerators
 
-BUDGET = Budget("linf", 4 / 255)
+BUDGET = Linf(4 / 255)
 CHUNK = 64
 
 
@@ -46,6 +47,18 @@ def _in_chunks(attack: Callable[[Tensor, Tensor], Tensor], tiles: Tensor, labels
     return torch.cat([attack(*chunk) for chunk in zip(tiles.split(size), labels.split(size), strict=True)])
 
 
+def _ours(
+    setting: Setting, attack: Attack, model: nn.Module, tiles: Tensor, labels: Tensor, defence: Defence | None = None
+) -> Tensor:
+    target = Target(model, tiles, setting.compute, batch=CHUNK)
+    target = target.behind(defence, "defence") if defence else target
+
+    def on_chunk(tiles: Tensor, labels: Tensor) -> Tensor:
+        return attack(target, tiles, labels, BUDGET, TileGenerators.of(tiles)).tiles
+
+    return _in_chunks(on_chunk, tiles, labels, attack.tiles_at_once(target))
+
+
 @torch.no_grad()
 def _left(model: nn.Module, peer: Tensor, ours: Tensor, labels: Tensor, draws: int = 1) -> str:
     left = [sum((model(x).argmax(1) == labels).float().mean() for _ in range(draws)) / draws for x in (peer, ours)]
@@ -56,13 +69,8 @@ def _pgd(setting: Setting, tiles: Tensor, labels: Tensor, judged: bool) -> str:
     size = tiles.shape[-1]
     stock, model = _models(setting, setting.robust, size)
 
-    def attack() -> Tensor:
-        victim = Victim.of(model, size, setting.compute)
-        built, _ = build_attack(Attack(), BUDGET, victim, len(model.classes), seed=0)
-        return _in_chunks(lambda *chunk: run_attack(built, BUDGET, victim, *chunk)[0], tiles, labels)
-
     peer, theirs = _timed_stock(lambda: _in_chunks(torchattacks.PGD(stock, BUDGET.eps, 1 / 255, 100), tiles, labels))
-    ours, found = timed(attack)
+    ours, found = timed(lambda: _ours(setting, attack_named("PGD"), model, tiles, labels))
     note = _left(stock, theirs, found, labels) if judged else f"{len(tiles)} enlarged tiles, time only"
     return row(f"PGD-100, {setting.robust.name}, {size} px, against `torchattacks.PGD`", peer, ours, note)
 
@@ -81,12 +89,8 @@ def _autoattack(setting: Setting, folder: Path, count: int) -> str:
     ensemble = AutoAttack(stock, eps=BUDGET.eps, seed=0, device=tiles.device)
     ensemble.apgd_targeted.n_target_classes = ensemble.fab.n_target_classes = min(classes - 1, 9)
 
-    def attack() -> Tensor:
-        victim = Victim.of(model, tiles.shape[-1], setting.compute)
-        return run_autoattack(victim, BUDGET, tiles, labels, classes, seed=0).tiles
-
     peer, theirs = _timed_stock(lambda: ensemble.run_standard_evaluation(tiles, labels, batch_size=CHUNK)[0])
-    ours, found = timed(attack)
+    ours, found = timed(lambda: _ours(setting, attack_named("AutoAttack"), model, tiles, labels))
     return row(f"AutoAttack, {folder.name}, against `pyautoattack`", peer, ours, _left(stock, theirs, found, labels))
 
 
@@ -101,14 +105,9 @@ def adaptive(setting: Setting) -> Iterator[str]:
     stock, model = _models(setting, setting.classifier, size)
     both = nn.Sequential(load_purifier(setting.purifier), stock).to(compute.device).eval()
 
-    def attack() -> Tensor:
-        defended = Defended(load_purifier(setting.purifier), Victim.of(model, size, compute).fast, size, compute)
-        settings = (steps, draws, torch.Generator().manual_seed(0))
-        return _in_chunks(
-            lambda *c: adaptive_attack(defended, BUDGET, *c, *settings).tiles, tiles, labels, CHUNK // draws
-        )
-
     peer, theirs = _timed_stock(lambda: torchattacks.EOTPGD(both, BUDGET.eps, 1 / 255, steps, draws)(tiles, labels))
-    ours, found = timed(attack)
+    ours, found = timed(
+        lambda: _ours(setting, Adaptive(steps, draws), model, tiles, labels, load_purifier(setting.purifier))
+    )
     name = f"Adaptive, through {setting.purifier.name}, {steps} steps of {draws} draws, against `torchattacks.EOTPGD`"
     yield row(name, peer, ours, _left(both, theirs, found, labels, draws=10))

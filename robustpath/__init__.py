@@ -1,9 +1,15 @@
 """Adversarial robustness and purification for H&E tile classifiers."""
 
+import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 __all__ = ["evaluate", "load_classifier", "load_evaluation", "load_purifier"]
+
+# The stages of a workspace from 0.1.0 import this first, and would then fail on a module that has moved.
+if "stages" in sys.modules and Path("stages/harness/watching.py").exists() and Path(".pipeline-version").exists():
+    sys.exit("error: dvc.yaml and stages/ are from another release of robustpath; run `robustpath upgrade` here")
 
 # Imported on first use, so that checking parameters never waits for torch.
 _HOMES = {

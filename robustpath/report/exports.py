@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from robustpath.analysis.accuracy import budget_of, is_classifier_only, is_rounded
@@ -47,8 +46,7 @@ def exports(analysis: Analysis) -> dict[str, bytes]:
     """Each file's content, by its path in the report's folder."""
     evaluation = analysis.evaluation
     history = [{**row, "classifier": name} for name, facts in evaluation.classifiers.items() for row in facts.history]
-    rounded = np.concatenate([np.full(len(trial), is_rounded(trial)) for trial in evaluation.trials])
-    predictions = evaluation.predictions.assign(rounded=rounded)
+    predictions = evaluation.predictions
     bare = predictions.query("defence == @NONE and attack == @NONE")[["classifier", "label", "prediction"]]
     tables = {
         "results.csv": analysis.results(),
