@@ -21,7 +21,8 @@ class SmallestFlip(Attack[Ball]):
     """Lowers the budget from the perturbation's own until a tile stands. Only that one failure costs a whole attack.
 
     `measures["smallest_flip"]` is 0 for a tile that was wrong already, and infinite for one that stands at the largest
-    budget. Under noise, a tile has flipped when its mean margin is past the boundary.
+    budget. Each tile is returned at its flip. Under noise, a tile has flipped when its mean margin is past the
+    boundary, and the tiles returned are those of the largest budget.
     """
 
     effort: float = 1
@@ -31,26 +32,27 @@ class SmallestFlip(Attack[Ball]):
     def __call__(
         self, target: Target, tiles: Tensor, labels: Tensor, perturbation: Ball, generators: TileGenerators
     ) -> Attacked:
-        clean = Standings(target, tiles, labels, perturbation, generators)
-        flips, found = tiles.new_zeros(len(tiles)).masked_fill(clean.margin <= 0, math.inf), tiles.clone()
-        flags = {"dead_gradient": clean.dead_gradient, "needed_no_gradient": clean.needed_no_gradient}
-        rows, above = clean.rows[clean.margin <= 0], None
-        for eps in reversed(budgets_tried(perturbation)):
+        attack, largest = Triage(self.effort), Standings(target, tiles, labels, perturbation, generators)
+        was_wrong = largest.margin > 0
+        attack.run(largest)
+        rows, above = largest.rows[(largest.margin > 0) & ~was_wrong], perturbation.eps
+        flips, found = tiles.new_full((len(tiles),), math.inf).masked_fill(was_wrong, 0), largest.best.clone()
+        flips[rows] = above
+        for eps in reversed(budgets_tried(perturbation)[:-1]):
             if not len(rows):
                 break
             standings = Standings(target, tiles[rows], labels[rows], replace(perturbation, eps=eps), generators[rows])
-            if above:
-                shrunk = tiles[rows].lerp(found[rows], eps / above)
-                for batch in standings.rows.split(target.batch):
-                    standings.offer(batch, shrunk[batch])
-            Triage(self.effort).run(standings)
+            shrunk = tiles[rows].lerp(found[rows], eps / above)
+            for batch in standings.rows.split(target.batch):
+                standings.offer(batch, shrunk[batch])
+            attack.run(standings)
+            for name, flag in standings.flags.items():
+                largest.flags[name][rows] |= flag
             flipped = standings.margin > 0
-            kept = flipped | (above is None)
-            found[rows[kept]], flips[rows[flipped]] = standings.best[kept], eps
-            for name, flag in flags.items():
-                flag[rows] |= getattr(standings, name)
             rows, above = rows[flipped], eps
-        return Attacked(found, {"smallest_flip": flips, **flags})
+            found[rows], flips[rows] = standings.best[flipped], eps
+        # Fresh noise would undo many of the tiles that lie just past the boundary.
+        return Attacked(largest.best if target.is_random else found, {"smallest_flip": flips, **largest.flags})
 
     def is_strong(self, target: Target, perturbation: Ball) -> bool:
         return Triage(self.effort).is_strong(target, perturbation)

@@ -64,7 +64,7 @@ def _streamlined(model: nn.Module, probe: Tensor) -> nn.Module:
             copied.set_submodule(names[conv], faster_form(conv, *calls[conv]))
     # A user's model may use a convolution's output before the norm too, call a layer twice, or read its weights.
     expected = model(probe)
-    with suppress(AttributeError, RuntimeError):
+    with suppress(AttributeError, RuntimeError, TypeError):
         if (copied(probe) - expected).abs().max() <= 1e-4 * expected.abs().max():
             return copied
     return model

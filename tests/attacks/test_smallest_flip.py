@@ -35,7 +35,9 @@ def test_finds_the_first_budget_past_the_boundary_of_a_linear_model(linear, ball
 def test_a_little_noise_moves_no_flip_by_more_than_a_level(linear):
     target, tiles, labels = linear(count=16)
     ball, noisy = Linf(8 / 255), target.behind(Noise(2 / 255), "noise")
-    flips = SmallestFlip()(noisy, tiles, labels, ball, TileGenerators.of(tiles)).measures["smallest_flip"]
+    attacked = SmallestFlip()(noisy, tiles, labels, ball, TileGenerators.of(tiles))
+    flips = attacked.measures["smallest_flip"]
+    assert (ball.length(attacked.tiles - tiles).flatten()[flips > 0] > 7.5 / 255).all()
     expected = (distances(target.classifier, tiles, labels, ball) * 255).ceil()
     assert ((flips * 255).round().clamp(max=9) - expected.clamp(max=9)).abs().max() <= 1
 

@@ -18,6 +18,7 @@ from robustpath.runtime.seeds import TileGenerators
 
 FIRST_QUERIES, MISLED_QUERIES, MOST_QUERIES, LONGEST_SEARCH = 16, 256, 8000, 1000
 KEPT_PROMISE = 0.3  # a gradient misleads where steps gain less than this share of what it promised
+SEARCH_SHARE = 0.1  # of the margin gained; with less, the search only tipped a tile that sat on the boundary
 NOISE_REACH = 2  # deviations short of the boundary at which some draws are already fooled
 VALUES_AT_ONCE, MOST_AT_ONCE = 2**22, 512
 
@@ -47,8 +48,7 @@ class Triage(Attack[Ball]):
         if self.whole_budget:
             for rows in standings.batches(torch.ones_like(standings.fooled), PUSH.draws):
                 climb(standings, rows, None, PUSH.scaled(self.effort), leave_early=False)
-        flags = {"dead_gradient": standings.dead_gradient, "needed_no_gradient": standings.needed_no_gradient}
-        return Attacked(standings.best, flags)
+        return Attacked(standings.best, standings.flags)
 
     def run(self, standings: Standings) -> None:
         """Attacks the tiles of `standings` that are not fooled yet."""
@@ -104,9 +104,10 @@ def _search(standings: Standings, effort: float) -> None:
         # The margin rises about as the root of the queries. Its pace is taken over two rounds, as one may find nothing.
         since, before = history[-2:][0]
         ahead = (math.sqrt(most) - math.sqrt(done)) / (math.sqrt(done) - math.sqrt(since))
-        promising = (standings.margin - before) * ahead > standings.margin.abs()
+        promising = (standings.margin - before) * ahead > standings.margin.abs() + standings.spread
         searched &= (
             promising | standings.dead_gradient | (misled & (done < MISLED_QUERIES * effort))
         ) & ~standings.fooled
         history.append((done, standings.margin.clone()))
-    standings.needed_no_gradient |= was_right & (standings.margin > 0)
+    found_much = standings.margin - history[0][1] > SEARCH_SHARE * (standings.margin - standings.clean_leads.amax(1))
+    standings.needed_no_gradient |= was_right & (standings.margin > 0) & found_much

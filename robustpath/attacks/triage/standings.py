@@ -37,6 +37,10 @@ class Standings:
             self._judge(rows, clean[rows])
         self.clean_leads = self.leads.clone()
 
+    @property
+    def flags(self) -> dict[str, Tensor]:
+        return {"dead_gradient": self.dead_gradient, "needed_no_gradient": self.needed_no_gradient}
+
     def offer(self, rows: Tensor, points: Tensor) -> None:
         """Keeps each of `points` that, once rounded, is no worse than its tile's best."""
         if len(rows):
