@@ -90,5 +90,6 @@ def memory(setting: Setting) -> Iterator[str]:
                 time.sleep(0.02)
         peaks.append(peak / 1e6)
         seconds.append(time.perf_counter() - began)
+    times = f"{seconds[1]:.0f} s against {seconds[0]:.0f} s"
     name, ratio = f"`audit`'s peak memory, {counts[1]:,} tiles against {counts[0]:,}", peaks[1] / peaks[0]
-    yield f"| {name} | {peaks[0]:.0f} MB | {peaks[1]:.0f} MB | {ratio:.2f}x | {seconds[1]:.0f} s against {seconds[0]:.0f} |"
+    yield f"| {name} | {peaks[0]:.0f} MB | {peaks[1]:.0f} MB | {ratio:.2f}x | {times} |"

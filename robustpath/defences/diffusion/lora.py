@@ -47,7 +47,7 @@ def save_adapter(unet: Any, folder: Path) -> None:
     weights = {name: weight.contiguous() for name, weight in get_peft_model_state_dict(unet).items()}
     config = unet.peft_config["default"]
     # Without this, a pipeline would assume that alpha equals the rank.
-    metadata = {"r": config.r, "lora_alpha": config.lora_alpha, "target_modules": _TARGETS}
+    metadata = {"r": config.r, "lora_alpha": config.lora_alpha, "target_modules": _TARGETS, "rank_pattern": {}}
     StableDiffusionLoraLoaderMixin.save_lora_weights(folder, weights, unet_lora_adapter_metadata=metadata)
 
 
