@@ -82,7 +82,7 @@ stages:
     foreach: ${defences}
     do:
       cmd: python -m stages.defence ${key}
-      deps: ["data/plan/defence@${key}.json", data/models/teacher]
+      deps: ["data/plan/defence@${key}.json", data/tiles/tiles.npy, data/tiles/index.csv, data/models/teacher]
       outs: ["data/models/purifiers/${key}"]
 
   attack:
@@ -140,6 +140,31 @@ stages:
         - data/models/purifiers/${item.defence}
       outs: ["data/adaptive/${key}"]
 
+  lab:
+    foreach: ${classifiers}
+    do:
+      cmd: python -m stages.lab ${key}
+      deps: ["data/plan/lab@${key}.json", data/tiles/tiles.npy, data/tiles/index.csv, "data/models/classifiers/${key}"]
+      outs: ["data/lab/bare/${key}"]
+
+  lab_behind:
+    foreach: ${purifiers}
+    do: &lab_behind
+      cmd: python -m stages.lab_behind ${key}
+      deps:
+        - data/plan/lab_behind@${key}.json
+        - data/tiles/tiles.npy
+        - data/tiles/index.csv
+        - data/models/purifiers/${key}
+        - data/models/classifiers
+      outs: ["data/lab/behind/${key}"]
+  lab_behind-hardened:
+    foreach: ${hardened}
+    do: *lab_behind
+  lab_behind-defence:
+    foreach: ${defences}
+    do: *lab_behind
+
   report:
     cmd: python -m stages.report
     deps:
@@ -151,6 +176,7 @@ stages:
       - data/triaged
       - data/purified
       - data/adaptive
+      - data/lab
     outs:
       - data/evaluation
       - reports/index.html

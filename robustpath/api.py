@@ -27,6 +27,7 @@ from robustpath.evaluation.records import Evaluation
 from robustpath.evaluation.storage import read_evaluation, save_evaluation
 from robustpath.imaging.batches import to_batch
 from robustpath.perturbations import STANDARD_SET, Perturbation
+from robustpath.perturbations.lab import LabChange
 from robustpath.report.build import write_report
 from robustpath.report.console import opening
 from robustpath.runtime.compute import compute_on
@@ -92,26 +93,31 @@ def evaluate(
         tiles: A float (N, 3, H, W) tensor in [0, 1] or a uint8 (N, H, W, 3) array; or, without `labels`, a Dataset of
             (tile, label) pairs, a folder of class folders, or a manifest.
         labels: Each tile's class, as a name or as a position among the model's outputs.
-        perturbations: The changes allowed, such as `Linf(4 / 255)`.
+        perturbations: The changes allowed, such as `Linf(4 / 255)`, `Stain(0.2)` or `Corruption("jpeg")`. By default
+            the standard set: that L-inf budget, and every change of stain and scanner.
         classes: The names of the model's outputs, in order. By default, the tiles' names in sorted order.
         groups: Each tile's patient or slide; for a folder, a regular expression that reads it from the file's name.
         positive: The classes that count as a finding, for sensitivity and specificity.
         mean: With `std`, the normalisation that the model expects. By default there is none.
         std: See `mean`.
-        defence: A purifier's folder, `jpeg`, `blur` or `noise`, or a function of tiles; or several, by name.
-        attack: A method's name or an `Attack`, or several. By default each perturbation's strongest.
+        defence: A purifier's folder, `jpeg`, `blur`, `noise`, a fitted normaliser or a function of tiles; or several,
+            by name.
+        attack: A method's name or an `Attack`, or several. Each runs on the perturbations that it can search, and the
+            others get their strongest.
         size: For a folder or a manifest, the side that tiles are resized to. By default their commonest.
         path_pattern: Where the file of a manifest's id lies, such as `train/{}.tif`.
         cache: A folder for finished work, so that the same call continues after a kill.
         seed: Seeds the attacks and all noise.
         device: By default CUDA, then MPS, then the CPU.
         batch_size: Tiles in one pass through the model. Lower it if memory runs out.
-        announce: Gets the clean accuracy as soon as it is known.
+        announce: Gets the first figures as soon as they are known.
 
     Returns:
         The per-tile records, with `summary()`, `predictions`, `report(folder)` and `save(folder)`.
     """
-    attacks, compute = _named_attacks(_listed(perturbations), _listed(attack)), compute_on(device)
+    methods = [each if isinstance(each, Attack) else attack_named(str(each)) for each in _listed(attack)]
+    perturbations = _listed(perturbations)
+    attacks, compute = _named_attacks(perturbations, methods), compute_on(device)
     if batch_size is not None and batch_size < 1:
         raise UserError(f"batch_size: give 1 or more, not {batch_size}")
     with leaving_no_trace():
@@ -138,6 +144,8 @@ def evaluate(
             attacks,
             {checked_name(name): adopt_defence(each, sample.to(compute.device)) for name, each in given.items()},
             compute,
+            lab_changes=[each for each in perturbations if isinstance(each, LabChange)],
+            lab_attacks=[each for each in methods if issubclass(each.searches, LabChange)],
             seed=seed,
             batch_size=batch_size,
             cache=None if cache is None else Path(cache),
@@ -158,21 +166,27 @@ def _adopted(
     return classifier
 
 
-def _named_attacks(perturbations: list[Any], given: list[Any]) -> list[NamedAttack]:
+def _named_attacks(perturbations: list[Any], given: list[Attack[Any]]) -> list[NamedAttack]:
+    """Of the adversarial perturbations."""
     found: list[NamedAttack] = []
     for perturbation in perturbations:
         if not isinstance(perturbation, Perturbation):
             raise UserError(f"perturbations: give objects such as Linf(4 / 255), not {perturbation!r}")
-        for method in given or perturbation.default_attacks:
-            attack = method if isinstance(method, Attack) else attack_named(str(method))
+        if isinstance(perturbation, LabChange):
+            continue
+        fitting = [attack for attack in given if isinstance(perturbation, attack.searches)]
+        for attack in fitting or map(attack_named, perturbation.default_attacks):
             if any((each.attack, each.perturbation) == (attack, perturbation) for each in found):
                 continue  # 0.031 and 8 / 255 are one budget
-            name = getattr(attack, "method", type(attack).__name__).lower() + "-unrounded" * (not perturbation.rounded)
+            name = attack.label + "-unrounded" * (not perturbation.rounded)
             if taken := sum(
                 each.perturbation == perturbation and each.name.partition(".")[0] == name for each in found
             ):
                 name += f".{taken + 1}"
             found.append(NamedAttack(name, attack, perturbation))
+    for attack in given:
+        if perturbations and not any(isinstance(each, attack.searches) for each in perturbations):
+            raise UserError(f"attack: {attack.label} can search none of these perturbations; leave it out")
     return found
 
 

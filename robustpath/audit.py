@@ -7,14 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from pydantic import ValidationError
 
 from robustpath.classifiers.own_files import DESCRIPTION_FILE, files_read, own_classes
 from robustpath.config.attack import AttackEntry
+from robustpath.config.base import NONE
 from robustpath.config.classifier import Classifier
+from robustpath.config.defence import DefenceEntry
+from robustpath.config.lab import CHANGES, Lab
 from robustpath.config.loading import describe_mistake, read_yaml
+from robustpath.config.tables import DEFENCES
 from robustpath.errors import UserError
 
 EVALUATION, PROGRESS = "evaluation", "progress"
@@ -24,6 +29,7 @@ WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar", ".pkl
 _KEYS = "arch options checkpoint_key classes mean std input_size positive eps norm effort defence device batch_size"
 OPTIONS = {key: f"--{key.replace('_', '-')}" for key in _KEYS.split()}
 OPTIONS |= {"method": "--attack", "huggingface": "MODEL", "factory": "MODEL"}
+OPTIONS |= {key: f"--{key}" for key in ("attack", "changes", "stain", "severities", "references")}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mean", nargs="+", metavar="X", help="its normalisation; default: its own, or ImageNet's")
     add("--std", nargs="+", metavar="X", help="as --mean")
     add("--input-size", type=int, metavar="PX", help="resize tiles to this inside the model")
-    add("--defence", help="a purifier's folder, or jpeg, blur or noise")
+    add("--defence", help="a purifier's folder, or jpeg, blur, noise, macenko or reinhard")
+    add("--fit-on", type=Path, metavar="DIR", help="the training images that macenko or reinhard is fitted on")
 
     add = parser.add_argument_group("the tiles").add_argument
     add("--size", type=int, metavar="PX", help="resize tiles to this before the attack; default: their commonest size")
@@ -55,6 +62,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--unrounded", action="store_true", help="do not round attacked tiles to 8 bits; for budgets under 1/255")
     add("--attack", default="Triage", metavar="METHOD", help="Triage, the default, SmallestFlip, PGD or AutoAttack")
     add("--effort", metavar="X", help="2 makes Triage spend about twice the time on a tile that resists")
+
+    add = parser.add_argument_group("stain and scanner").add_argument
+    add("--changes", nargs="+", metavar="NAME", help=f"none, or some of {', '.join(CHANGES)}; default: all")
+    add("--stain", nargs="+", metavar="S", help="the strength of the change in stain; default: 0.2")
+    add("--severities", nargs="+", metavar="N", help="of each corruption; default: 1 2 3 4 5")
+    add("--references", nargs="+", metavar="PATH", help="images or folders for other_slide; default: the other groups")
 
     add = parser.add_argument_group("the run").add_argument
     add("--seed", type=_count, default=0)
@@ -72,28 +85,32 @@ def run(arguments: argparse.Namespace) -> None:
             rounded=not arguments.unrounded,
             effort=arguments.effort,
         )
-        model = _model_settings(arguments)
+        model, lab = _model_settings(arguments), _lab_settings(arguments)
         files_read(Classifier(**model, classes=arguments.classes or ["unknown", "yet"]))
         _require_own_folder(arguments.out, arguments.tiles)
-        result = _evaluate(arguments, model, entry)
+        result = _evaluate(arguments, model, entry, lab)
     page = result.report(arguments.out, gallery_tiles=arguments.gallery_tiles)
     result.save(arguments.out / EVALUATION, tissue=arguments.gallery_tiles > 0)
     shutil.rmtree(arguments.out / PROGRESS, ignore_errors=True)
     print(f"\n{result}\n\nThe report is {page}")
 
 
-def _evaluate(arguments: argparse.Namespace, model: dict[str, Any], entry: AttackEntry) -> Any:
+def _evaluate(arguments: argparse.Namespace, model: dict[str, Any], entry: AttackEntry, lab: Lab) -> Any:
     from robustpath.api import evaluate
     from robustpath.attacks.named import attack_named
     from robustpath.classifiers.imported import import_classifier
     from robustpath.classifiers.storage import read_blueprint
     from robustpath.data.opening import open_tiles
-    from robustpath.perturbations import perturbation_of
+    from robustpath.perturbations import lab_changes_of, perturbation_of
+    from robustpath.report.console import printable
     from robustpath.runtime.seeds import seed_globals
 
     attack, size, folder = attack_named(**entry.settings), arguments.size, Path(arguments.model)
     if not size and (folder / DESCRIPTION_FILE).is_file():
         size = read_blueprint(folder).size
+    perturbations, defence = [*map(perturbation_of, entry.budgets), *lab_changes_of(lab)], arguments.defence
+    if arguments.fit_on:
+        defence = resolve_name(DEFENCES[defence][0]).fit(arguments.fit_on)
     patterns = {"path_pattern": arguments.path_pattern, "group_pattern": arguments.group_pattern}
     tiles = open_tiles(arguments.tiles, size=size, **patterns)
     names = arguments.classes or own_classes(Classifier(**model, classes=tiles.about.classes)) or []
@@ -104,17 +121,18 @@ def _evaluate(arguments: argparse.Namespace, model: dict[str, Any], entry: Attac
     mean, std = (" ".join(f"{value:.3g}" for value in values) for values in (plan.mean, plan.std))
     notes = [f"The model was given tiles of {plan.input_size} px, normalised with the mean {mean} and the std {std}."]
     tiles = tiles.with_classes(ordered, is_assumed=not names, notes=notes)
-    print(*map(_printable, tiles.about.notes), sep="\n", flush=True)
+    print(*map(printable, tiles.about.notes), sep="\n", flush=True)
     arguments.out.mkdir(parents=True, exist_ok=True)
     (arguments.out / MARK).touch()
     return evaluate(
         classifier,
         tiles,
-        perturbations=[perturbation_of(budget) for budget in entry.budgets],
+        perturbations=perturbations,
+        defence=defence,
         attack=attack,
         cache=arguments.out / PROGRESS,
         announce=partial(print, flush=True),
-        **{key: getattr(arguments, key) for key in ("positive", "defence", "seed", "device", "batch_size")},
+        **{key: getattr(arguments, key) for key in ("positive", "seed", "device", "batch_size")},
     )
 
 
@@ -137,6 +155,18 @@ def _model_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     if is_checkpoint or (path.suffix in WEIGHT_SUFFIXES and not path.is_dir()):
         return settings | {"checkpoint": name}
     return settings | {"huggingface": name}
+
+
+def _lab_settings(arguments: argparse.Namespace) -> Lab:
+    name, source = arguments.defence, arguments.fit_on
+    if bool(source) != (name in DEFENCES and DefenceEntry(kind=name).is_fitted) and (source or not Path(name).is_dir()):
+        raise UserError("--defence macenko or reinhard and --fit-on, a folder of training images, go together")
+    if source and source.resolve() == arguments.tiles.resolve():
+        raise UserError("--fit-on: these are the tiles to score; name a folder of training images")
+    given = {
+        key: values for key in ("changes", "stain", "severities", "references") if (values := vars(arguments)[key])
+    }
+    return Lab(**given | {"changes": []} if arguments.changes == [NONE] else given)
 
 
 def _require_own_folder(out: Path, tiles: Path) -> None:
@@ -162,7 +192,3 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"write a whole number of 0 or more, not {text!r}")
     return int(text)
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else "?" for letter in text)

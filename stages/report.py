@@ -1,12 +1,11 @@
 """Writes reports/, and the evaluation that it is made from."""
 
-from robustpath.report.console import opening
-
 from robustpath.evaluation.storage import save_evaluation
 from robustpath.pipeline.gathering import gather
 from robustpath.pipeline.paths import EVALUATION, REPORTS
 from robustpath.pipeline.running import Stage, run
 from robustpath.report.build import write_report
+from robustpath.report.console import opening
 
 
 def main(stage: Stage) -> None:

@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from robustpath.attacks.target import Target
+from robustpath.errors import UserError
+from robustpath.perturbations.ball import Ball
 from robustpath.perturbations.base import Perturbation
 from robustpath.runtime.seeds import TileGenerators
 
@@ -37,6 +39,7 @@ class Attacked:
 class Attack(ABC, Generic[P]):
     """Its fields are its settings."""
 
+    searches: ClassVar[type[Perturbation]] = Ball
     sets_headline: ClassVar[bool] = False
     """Whether a headline covers all of this attack's tiles, even where other attacks ran on fewer."""
 
@@ -45,6 +48,11 @@ class Attack(ABC, Generic[P]):
         self, target: Target, tiles: Tensor, labels: Tensor, perturbation: P, generators: TileGenerators
     ) -> Attacked:
         """`labels` are the true classes or, for a targeted attack, the classes to reach."""
+
+    @property
+    def label(self) -> str:
+        """For the `attack` column, where no entry names it."""
+        return getattr(self, "method", type(self).__name__).lower()
 
     @property
     def is_targeted(self) -> bool:
@@ -64,6 +72,8 @@ class Attack(ABC, Generic[P]):
 
     def settings(self, target: Target, perturbation: P) -> dict[str, Any]:
         """What it really runs with, as plain values. Raises for a setting that does not fit."""
+        if not isinstance(perturbation, self.searches):
+            raise UserError(f"method: {type(self).__name__} cannot search {perturbation}; name another, such as Triage")
         return {"method": type(self).__name__, **asdict(self)}
 
 

@@ -14,7 +14,7 @@ from pydantic import (
     Field,
 )
 
-from robustpath.config.tables import PERTURBATIONS
+from robustpath.config.tables import NORMS
 from robustpath.errors import UserError
 
 NONE = "none"  # stands for "no defence" and "no attack" in parameters and tables
@@ -60,7 +60,7 @@ def checked_name(value: str) -> str:
     return value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -88,12 +88,12 @@ PixelDistance = Annotated[PositiveNumber, AfterValidator(_pixel_distance)]
 TileSize = Annotated[int, Field(ge=16, le=MAX_TILE_SIZE), BeforeValidator(_number)]
 Timestep = Annotated[int, Field(ge=0, le=999), BeforeValidator(_number)]
 TileCount = Annotated[PositiveCount | None, BeforeValidator(_all_as_none)]
-Budgets = Annotated[tuple[Number, ...], Field(min_length=1), BeforeValidator(_as_list)]
+Budgets = Annotated[tuple[Number, ...], Field(min_length=1), BeforeValidator(as_list)]
 UserPath = Annotated[str, AfterValidator(os.path.expanduser)]
 Name = Annotated[str, AfterValidator(checked_name)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Options = dict[str, bool | int | float | str | list[int] | list[float] | None]
-Norm = Annotated[str, one_of(PERTURBATIONS), BeforeValidator(lambda value: str(value).lower())]
+Norm = Annotated[str, one_of(NORMS), BeforeValidator(lambda value: str(value).lower())]
 
 
 class KeyedError(ValueError):

@@ -23,7 +23,7 @@ KEYS_BY_KIND = {kind: keys for kind, (_, keys) in DEFENCES.items()} | {"saved": 
 
 class DefenceEntry(Section):
     kind: Annotated[str, one_of(KEYS_BY_KIND)]
-    """`jpeg`, `blur`, `noise`, the `autoencoder`'s round trip, the `teacher`'s one step, `diffpure`, or `saved`."""
+    """`jpeg`, `blur`, `noise`, `macenko`, `reinhard`, `autoencoder`, `teacher` (one step), `diffpure` or `saved`."""
     quality: Annotated[PositiveCount, Field(le=100)] = 50
     """`jpeg`: quality, 1 to 100."""
     radius: PositiveNumber = 1.0
@@ -40,6 +40,11 @@ class DefenceEntry(Section):
     @property
     def needs_teacher(self) -> bool:
         return self.kind in DEFENCES and ".diffusion." in DEFENCES[self.kind][0]
+
+    @property
+    def is_fitted(self) -> bool:
+        """On the training tiles."""
+        return self.kind in DEFENCES and ".normalisers:" in DEFENCES[self.kind][0]
 
     @model_validator(mode="after")
     def _keys_fit_kind(self) -> Self:

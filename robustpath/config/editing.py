@@ -57,7 +57,9 @@ def _assign(document: Any, assignment: str, absolute_paths: bool) -> None:
 def _with_paths(key: str, value: Any, absolute: bool) -> Any:
     if isinstance(value, dict):
         return {inner: _with_paths(inner, item, absolute) for inner, item in value.items()}
-    if key in _PATH_KEYS and isinstance(value, str) and value:
+    if isinstance(value, list):
+        return [_with_paths(key, item, absolute) for item in value] if key == "references" else value
+    if key in (*_PATH_KEYS, "references") and isinstance(value, str) and value:
         file = value.rpartition(":")[0] if key == "factory" else value
         if absolute and file and Path(file).exists():
             return str(Path(file).absolute()) + value.removeprefix(file)

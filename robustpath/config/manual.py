@@ -15,7 +15,7 @@ INTRODUCTION = """\
 
 `params.yaml` is validated before any work. A key that is left out takes the default below; presets set others.
 
-- Every section but `report` and `runtime` must be present. Write an empty one as `{}`.
+- Every section but `lab`, `report` and `runtime` must be present. Write an empty one as `{}`.
 - Numbers may be written as `1e-4` or `4/255`. Budgets are on pixels in [0, 1].
 - A `NAME` starts with a letter and has letters, digits, `_` or `-`. Add, rename and remove entries freely.
 - An entry under `purifiers` takes every key of `distill`, and inherits the values given there.

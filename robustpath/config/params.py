@@ -10,6 +10,7 @@ from robustpath.config.budgets import Budget
 from robustpath.config.classifier import Classifier
 from robustpath.config.data import Data
 from robustpath.config.defence import DefenceEntry, Hardened
+from robustpath.config.lab import Lab
 from robustpath.config.overlay import merged
 from robustpath.config.purifier import Autoencoder, Backbone, Distill, Purifier, Teacher
 from robustpath.config.run import EvaluationSettings, Report, Runtime
@@ -29,6 +30,7 @@ class Params(Section):
     hardened: dict[Name, Hardened]
     attacks: dict[Name, AttackEntry]
     adaptive: dict[Name, AdaptiveEntry]
+    lab: Lab = Lab()
     evaluation: EvaluationSettings
     report: Report = Report()
     runtime: Runtime = Runtime()
@@ -72,6 +74,13 @@ class Params(Section):
             name: [] if self.is_joint(defence) else self.attacks_on(name) for name in self.classifiers_behind(defence)
         }
 
+    def lab_classifiers(self, defence: str = NONE) -> list[str]:
+        """Those that are scored under changes of stain and scanner behind this defence."""
+        lab = self.lab
+        if not lab.changes or defence not in (lab.defences or [defence]):
+            return []
+        return [name for name in self.classifiers_behind(defence) if name in (lab.classifiers or [name])]
+
     @model_validator(mode="before")
     @classmethod
     def _purifiers_inherit_distill(cls, raw: Any) -> Any:
@@ -112,6 +121,10 @@ class Params(Section):
         for name, attack in self.attacks.items():
             for classifier in attack.classifiers or ():
                 _require(f"attacks.{name}.classifiers", classifier, self.attackable)
+        for classifier in self.lab.classifiers or ():
+            _require("lab.classifiers", classifier, self.attackable)
+        for defence in self.lab.defences or ():
+            _require("lab.defences", defence, [*self.defence_names, NONE])
         for name, hardened in self.hardened.items():
             _require(f"hardened.{name}.purifier", hardened.purifier, list(self.purifiers))
         for name, pair in self.adaptive.items():

@@ -38,6 +38,9 @@ def adopt_defence(given: GivenDefence, tiles: Tensor) -> Defence:
         entry, (home, keys) = DefenceEntry(kind=str(given)), DEFENCES[str(given)]
         if entry.needs_teacher:
             raise UserError(f"defence: {given} is built on a trained model; name its folder in a workspace")
+        if entry.is_fitted:
+            fit = f"robustpath.defences.normalisers.{home.partition(':')[2]}.fit(training_tiles)"
+            raise UserError(f"defence: {given} must be fitted on training tiles; give {fit}, or its saved folder")
         return resolve_name(home)(**entry.model_dump(include=keys))
     if isinstance(given, Defence):
         return copy.deepcopy(given)

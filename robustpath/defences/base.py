@@ -1,5 +1,6 @@
 """What every defence offers."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -23,6 +24,10 @@ class Defence(nn.Module):
 
     def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
         return tiles
+
+    def for_image(self, pixels: np.ndarray) -> "Defence":
+        """The defence for every window of one large image, which it may first look at as a whole."""
+        return self
 
 
 def noise_like(maps: Tensor, generator: Randomness) -> Tensor:

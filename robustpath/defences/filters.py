@@ -1,16 +1,13 @@
 """The baselines that need no training."""
 
-import io
 import math
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
 from robustpath.defences.base import Defence, noise_like, straight_through
-from robustpath.imaging.batches import to_batch, to_pixels
+from robustpath.imaging.corruptions import jpeg
 from robustpath.runtime.seeds import Randomness
 
 
@@ -20,13 +17,7 @@ class Jpeg(Defence):
         self.quality = quality
 
     def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
-        compressed = np.stack([self._round_trip(pixels) for pixels in to_pixels(tiles)])
-        return straight_through(tiles, to_batch(compressed, tiles.device))
-
-    def _round_trip(self, pixels: np.ndarray) -> np.ndarray:
-        buffer = io.BytesIO()
-        Image.fromarray(pixels).save(buffer, "JPEG", quality=self.quality)
-        return np.asarray(Image.open(buffer))
+        return straight_through(tiles, jpeg(tiles, self.quality))
 
 
 class Blur(Defence):

@@ -43,7 +43,7 @@ def purify_image(
     defence: Defence, pixels: np.ndarray, window: int, device: torch.device, generator: torch.Generator | None = None
 ) -> np.ndarray:
     """In overlapping windows, of which the edges serve only as context, so the model's memory is bounded."""
-    result = np.empty_like(pixels)
+    result, defence = np.empty_like(pixels), defence.for_image(pixels)
     for rows, kept_rows in _windows(pixels.shape[0], window):
         for columns, kept_columns in _windows(pixels.shape[1], window):
             purified = to_pixels(defence(to_batch(pixels[None, rows, columns], device), generator))[0]

@@ -6,21 +6,27 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from robustpath.attacks.base import Attack
 from robustpath.attacks.target import Target
 from robustpath.classifiers.model import TileClassifier
 from robustpath.config.attack import ADAPTIVE_PREFIX
+from robustpath.config.base import NONE
 from robustpath.data.tileset import TileSet
 from robustpath.defences.base import Defence
+from robustpath.errors import UserError
+from robustpath.evaluation.lab import score_lab_changes
 from robustpath.evaluation.protocols import attack_adaptively, attack_classifier
 from robustpath.evaluation.records import ClassifierFacts, DefenceFacts, Evaluation, Trial, census_of, example_count
 from robustpath.evaluation.runner import Runner
 from robustpath.perturbations.base import Perturbation
+from robustpath.perturbations.lab import LabChange
 from robustpath.runtime.compute import Compute
 from robustpath.runtime.files import content_digest
 from robustpath.runtime.job import Job
@@ -29,6 +35,7 @@ from robustpath.runtime.seeds import TileGenerators, globals_restored, seed_glob
 CLASSIFIER = "model"
 MOST_TILES_AT_ONCE, PIXELS_AT_ONCE = 64, 2**20
 LIBRARIES = ("robustpath", "torch", "pyautoattack")
+NO_OTHER_SLIDE = "Another slide's stain needs the groups of two slides or more, or reference images"
 
 
 @dataclass(frozen=True)
@@ -60,12 +67,14 @@ def assess(
     defences: Mapping[str, Defence],
     compute: Compute,
     *,
+    lab_changes: Sequence[LabChange] = (),
+    lab_attacks: Sequence[Attack[Any]] = (),
     seed: int,
     batch_size: int | None,
     cache: Path | None,
     announce: Callable[[str], None],
 ) -> Evaluation:
-    """Each attack is aimed at the classifier, and then through each defence. `announce` gets the first figure."""
+    """Each attack is aimed at the classifier, and then through each defence. `announce` gets the early figures."""
     began, shape = time.monotonic(), tiles.tiles[:1].shape[1:]
     chunk = batch_size or max(1, min(MOST_TILES_AT_ONCE, PIXELS_AT_ONCE // (shape[0] * shape[1])))
     runner = Runner(Job(compute, seed), tiles.shuffled(seed), chunk=chunk)
@@ -78,15 +87,32 @@ def assess(
     announce(f"Clean accuracy: {trials[0].share_naming(runner.tiles.labels).mean():.1%} of {len(tiles):,} tiles.")
     models = _fingerprint([bare, *defended], trials) if cache else ""
     versions = {package: version(package) for package in LIBRARIES}
+
+    def resuming(work: object) -> Runner:
+        key = hashlib.sha256(f"{models} {tiles.about.digest} {work} {seed} {compute} {versions}".encode()).hexdigest()
+        return replace(runner, job=Job(compute, seed, cache and cache / key[:24]))
+
     for each in attacks:
-        key = hashlib.sha256(f"{models} {tiles.about.digest} {each} {seed} {compute} {versions}".encode()).hexdigest()
-        resumable = replace(runner, job=Job(compute, seed, cache and cache / key[:24]))
-        found = attack_classifier(resumable, each.name, each.attack, each.perturbation, bare, defended)
+        resumable, name = resuming(each), ADAPTIVE_PREFIX + each.name
+        found = attack_classifier(
+            resumable, each.name, each.attack, each.perturbation, bare, defended, control_for=name
+        )
         controls = {trial.condition.defence: trial for trial in found}
         for target in defended:
-            name, control = ADAPTIVE_PREFIX + each.name, controls.get(target.defence_name)
+            control = controls.get(target.defence_name)
             found.append(attack_adaptively(resumable, name, each.attack, each.perturbation, target, control))
         trials += found
+        if lab_changes:  # they take a while, and the summary comes after them
+            for trial in (trial for trial in found if trial.is_white_box and not each.attack.is_targeted):
+                announce(_left_by(trial, runner.tiles.labels))
+
+    singles = [change.singles(tiles) for change in lab_changes]
+    if not all(singles):
+        if not (attacks or any(singles)):
+            raise UserError(f"{NO_OTHER_SLIDE}; give one of them")
+        announce(f"{NO_OTHER_SLIDE}, so it is left out.")
+    changes = list(chain(*singles))
+    lab_trials = score_lab_changes(resuming((changes, lab_attacks)), changes, [bare, *defended], lab_attacks)
 
     timing = {"seconds": round(time.monotonic() - began, 1), "device": compute.device_name, "versions": versions}
     return Evaluation(
@@ -99,7 +125,16 @@ def assess(
         seed,
         census=census_of(tiles.index, tiles.about.classes),
         timings={"evaluate": timing | {"precision": compute.precision}},
+        lab_trials=lab_trials,
     )
+
+
+def _left_by(trial: Trial, labels: np.ndarray) -> str:
+    assert trial.attack
+    behind = "" if trial.condition.defence == NONE else f" behind {trial.condition.defence}"
+    doubt = " A sanity check failed." * any(check.passed is False for check in trial.checks)
+    left = trial.share_naming(labels).mean()
+    return f"Accuracy{behind} under {trial.condition.attack} at {trial.attack.budget}: {left:.1%}.{doubt}"
 
 
 def _fingerprint(targets: Sequence[Target], clean: Sequence[Trial]) -> str:

@@ -30,13 +30,16 @@ def attack_classifier(
     defended: Sequence[Target] = (),
     *,
     is_shared: bool = False,
+    control_for: str = "",
 ) -> list[Trial]:
     """The SAWR paper's protocol: the attacker sees the classifier alone, and defences get the tiles afterwards.
 
     `is_shared` says that defences will be scored on the tiles later.
     """
     if (defended or is_shared) and (transferable := attack.for_transfer()):
-        trials = runner.attack(name, transferable, perturbation, bare, [bare, *defended], shared=True)
+        trials = runner.attack(
+            name, transferable, perturbation, bare, [bare, *defended], shared=True, control_for=control_for
+        )
     else:
         trials = runner.attack(name, attack, perturbation, bare)
     trials[0].checks.extend(_check_survivors(runner, trials[0], attack, perturbation, bare))

@@ -58,6 +58,10 @@ class AttackFacts:
     """Whether every defence of the classifier is scored on these same tiles, as in the SAWR paper."""
     control_for: str = ""
     """The adaptive attack that this one repeats on the bare classifier."""
+    lab_change: str = ""
+    """For a change of stain or scanner, its title without the strength."""
+    example: int | None = None
+    """Under a lab change, the one tile whose versions `Trial.changed` holds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +149,8 @@ class Evaluation:
     """For each split of the whole data set: `groups`, their number, and `tiles`, a count for each class in order."""
     timings: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each stage its seconds and, where known, device, precision, processes, versions and resumed."""
+    lab_trials: list[Trial] = field(default_factory=list)
+    """Under changes of stain and scanner. They stand apart from `trials`, so that none can enter a headline."""
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -153,7 +159,8 @@ class Evaluation:
     @property
     def predictions(self) -> pd.DataFrame:
         """A row for each tile and condition. Within a condition, tiles are in the order in which they were given."""
-        return pd.concat([self._rows(trial).sort_index() for trial in self.trials], ignore_index=True)
+        trials = [*self.trials, *self.lab_trials]
+        return pd.concat([self._rows(trial).sort_index() for trial in trials], ignore_index=True)
 
     def _rows(self, trial: Trial) -> pd.DataFrame:
         names, rows, labels = np.array(self.about.classes, object), np.arange(len(trial)), self.labels[: len(trial)]
@@ -166,6 +173,7 @@ class Evaluation:
             correct_draws=trial.votes[rows, labels],
             target_draws=0 if targets is None else trial.votes[rows, targets],
             unchanged=trial.measures.get("unchanged", False),
+            rounded=trial.attack is None or trial.attack.rounded,
             label_probability=trial.probabilities.mean(0)[rows, labels].astype(float).round(6),
             smallest_flip=trial.measures.get("smallest_flip", np.nan) if trial.is_white_box else np.nan,
         )

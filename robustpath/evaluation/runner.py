@@ -18,10 +18,12 @@ from robustpath.evaluation.fidelity import fidelity_of
 from robustpath.evaluation.records import AttackFacts, Condition, Trial, example_count
 from robustpath.imaging.batches import to_batch, to_levels, to_pixels
 from robustpath.perturbations.base import Perturbation
+from robustpath.perturbations.lab import LabChange
 from robustpath.runtime.job import Arrays, ChunkRows, Job, spans_of
 from robustpath.runtime.seeds import TileGenerators, derive_seed, seed_globals
 
 TOKEN_MAP_TILES = 32
+BRIEF_TILES = 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,13 @@ class Runner:
     chunk: int = 64
     keeps_all_tiles: bool = False
     """Otherwise only the first few are kept as pixels, so that memory does not grow with the set."""
+    is_brief: bool = False
+    """Whether to skip fidelity, and keep the pixels of very few tiles."""
+
+    @property
+    def example(self) -> int:
+        """The tile with the most detail among the first few."""
+        return int(self.tiles.tiles[:BRIEF_TILES].mean(-1).std((1, 2)).argmax())
 
     def first(self, count: int | None) -> "Runner":
         return replace(self, tiles=self.tiles.first(count))
@@ -98,6 +107,39 @@ class Runner:
         title = f"{name} at {perturbation}"
         return self._run(title, condition, ran, scored or [attacked], attack.tiles_at_once(attacked), change)
 
+    def apply(self, changes: Sequence[LabChange], scored: Sequence[Target]) -> list[Trial]:
+        """A trial for each change and target. A chunk is read once for all. Each version meets one draw of noise."""
+        once, example = replace(self, draws=1, is_brief=True), self.example
+
+        def work(span: slice) -> Arrays:
+            clean, groups, arrays = self.tiles.tiles[span], self.tiles.index["group"].iloc[span].tolist(), {}
+            tiles, is_example = to_batch(clean, self.job.compute.device), np.arange(span.start, span.stop) == example
+            for at, change in enumerate(changes):
+                parts = []
+                for version in change.versions(tiles, groups, TileGenerators.of(tiles, self.job.seed, "attack")):
+                    change.verify(clean, changed := to_pixels(version))
+                    part = {"changed": changed[is_example, None], "same": (changed == clean).all((1, 2, 3))[:, None]}
+                    parts.append(part | once._score_in_passes(scored, clean, changed, True))
+                arrays |= {f"{at}/{key}": np.concatenate([part[key] for part in parts], 1) for key in parts[0]}
+            return arrays
+
+        title, trials = f"{_pair(scored[0])}, stain and scanner", []
+        found = self.job.in_chunks(title, len(self.tiles), self.chunk, work).joined("")
+        for at, change in enumerate(changes):
+            condition = Condition("", attack=change.drawn_as, norm=change.name, eps=change.eps)
+            ran = AttackFacts(str(change), [], {}, lab_change=change.title, example=example)
+            trials += [
+                Trial(
+                    replace(condition, classifier=target.name, defence=target.defence_name),
+                    found[f"{at}/{number}/probabilities"].swapaxes(0, 1),
+                    ran,
+                    measures={"unchanged": found[f"{at}/same"].all(1)},
+                    changed=None if number else found[f"{at}/changed"][0],
+                )
+                for number, target in enumerate(scored)
+            ]
+        return trials
+
     def rescore(self, trial: Trial, scored: Target) -> Trial:
         """The tiles that a trial kept, on another target."""
         assert trial.attack and trial.changed is not None
@@ -122,19 +164,15 @@ class Runner:
     ) -> list[Trial]:
         count = len(self.tiles)
         kept = count if self.keeps_all_tiles else min(count, example_count(self.tiles.tiles[:1].shape[1:]))
+        kept = min(kept, BRIEF_TILES) if self.is_brief else kept
 
         def work(span: slice) -> Arrays:
             arrays, clean = change(span), self.tiles.tiles[span]
-            changed = arrays.get("changed", clean)
-            # The global generators can be seeded for a tile only if it goes through alone.
-            passes = spans_of(len(clean), 1 if any(target.has_global_noise for target in scored) else self.chunk)
-            parts = [self._score(scored, clean[at], changed[at], bool(ran)) for at in passes]
-            arrays |= {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+            arrays |= self._score_in_passes(scored, clean, arrays.get("changed", clean), bool(ran))
             images = [key for key in arrays if key.rpartition("/")[2] in ("changed", "purified")]
             return arrays | {key: arrays[key][: max(0, kept - span.start)].copy() for key in images}
 
-        pair = scored[0].name + (f" + {scored[0].defence_name}" if scored[0].is_defended else "")
-        chunks = self.job.in_chunks(f"{pair}, {title}", count, size, work)
+        chunks = self.job.in_chunks(f"{_pair(scored[0])}, {title}", count, size, work)
 
         def pixels(name: str) -> Pixels:
             return ChunkRows(chunks, name, kept) if self.keeps_all_tiles else ChunkRows(chunks, name, kept)[:]
@@ -157,6 +195,14 @@ class Runner:
             trials.append(trial)
         return trials
 
+    def _score_in_passes(
+        self, scored: Sequence[Target], clean: np.ndarray, changed: np.ndarray, is_attacked: bool
+    ) -> Arrays:
+        # The global generators can be seeded for a tile only if it goes through alone.
+        passes = spans_of(len(clean), 1 if any(target.has_global_noise for target in scored) else self.chunk)
+        parts = [self._score(scored, clean[at], changed[at], is_attacked) for at in passes]
+        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
     @torch.no_grad()
     def _score(self, scored: Sequence[Target], clean: np.ndarray, changed: np.ndarray, is_attacked: bool) -> Arrays:
         """In float32, with noise that no attack has seen. Targets that share a defence share its draws."""
@@ -170,9 +216,9 @@ class Runner:
             if target.defence_name not in drawn:
                 draws = self.draws if target.defence.is_random else 1
                 shown = drawn[target.defence_name] = [target.shown(tiles, generators) for _ in range(draws)]
-                if target.is_defended:
+                if target.is_defended and not self.is_brief:
                     arrays[f"{number}/purified"] = to_pixels(shown[0])
-                if target.is_defended or is_attacked:
+                if (target.is_defended or is_attacked) and not self.is_brief:
                     metrics = fidelity_of(clean, arrays.get(f"{number}/purified", changed))
                     arrays |= {f"{number}/fidelity/{name}": values for name, values in metrics.items()}
             shown = drawn[target.defence_name]
@@ -189,3 +235,7 @@ class Runner:
         classes = len(self.tiles.about.classes)
         shares = TileGenerators.of(tiles, self.job.seed, "target").sample(torch.rand, labels[:, None])[:, 0]
         return (labels + 1 + (shares * (classes - 1)).long()) % classes
+
+
+def _pair(target: Target) -> str:
+    return target.name + (f" + {target.defence_name}" if target.is_defended else "")

@@ -73,10 +73,11 @@ def save_evaluation(evaluation: Evaluation, folder: Path, tissue: bool = True) -
         raise UserError(f"{folder} holds other files; name a new folder for the evaluation")
     description.unlink(missing_ok=True)  # it is written last, so that half of a save never loads
     examples = example_count(evaluation.clean[:1].shape[1:]) if tissue and evaluation.clean is not None else 0
-    save_trials(evaluation.trials, folder, examples)
+    trials = [*evaluation.trials, *evaluation.lab_trials]
+    save_trials(trials, folder, examples)
     _save_pixels(evaluation.clean, folder / "clean.npy", examples)
     for file in folder.glob("*.np[yz]"):  # of an earlier evaluation with more trials
-        if (number := file.name.partition(".")[0]).isdigit() and int(number) >= len(evaluation.trials):
+        if (number := file.name.partition(".")[0]).isdigit() and int(number) >= len(trials):
             file.unlink()
     fields = {
         "about": asdict(evaluation.about),
@@ -90,13 +91,16 @@ def save_evaluation(evaluation: Evaluation, folder: Path, tissue: bool = True) -
 
 def read_evaluation(folder: Path) -> Evaluation:
     fields = read_description(folder / EVALUATION_FILE, FORMAT_VERSION)
+    trials = load_trials(folder)
+    lab_trials = [trial for trial in trials if trial.attack and trial.attack.lab_change]
     return Evaluation(
         About(**fields["about"]),
         pd.DataFrame(**fields["tiles"]),
         _load_pixels(folder / "clean.npy"),
-        load_trials(folder),
+        [trial for trial in trials if trial not in lab_trials],
         {name: ClassifierFacts(**facts) for name, facts in fields["classifiers"].items()},
         {name: DefenceFacts(**facts) for name, facts in fields["defences"].items()},
+        lab_trials=lab_trials,
         **{key: fields[key] for key in _PLAIN},
     )
 

@@ -20,7 +20,8 @@ _DIFFUSION = f"{_TRAINING} defences.base defences.description defences.diffusion
 _AGAINST_ATTACK = f"{_DIFFUSION} classifiers runtime.reshaping runtime.speed training.attack"
 _DEFENDING = f"{_TILES} data.arrays data.images data.samples data.tiff imaging runtime defences config.tables"
 _EVALUATING = (
-    f"{_DEFENDING} classifiers perturbations attacks evaluation pipeline.evaluating config.attack config.budgets"
+    f"{_DEFENDING} classifiers perturbations attacks evaluation pipeline.evaluating config.attack config.budgets "
+    "config.lab"
 )
 _CHECKING = f"{_EVALUATING} training pipeline.preflight"
 
@@ -35,7 +36,7 @@ DECLARED = {
     "distill": f"{_AGAINST_ATTACK} imaging.wavelets losses training.distillation",
     "harden": f"{_AGAINST_ATTACK} training.hardening",
     "defence": _DEFENDING,
-    **dict.fromkeys(("score", "attack", "triage", "purify", "adaptive"), _EVALUATING),
+    **dict.fromkeys(("score", "attack", "triage", "purify", "adaptive", "lab", "lab_behind"), _EVALUATING),
     "report": f"{_EVALUATING} data.collection analysis report pipeline.gathering",
 }
 

@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,12 @@ SETTLED_SECONDS = 2  # a younger file could change again within one tick of the 
 
 
 class Digests:
+    """Of the files as each was when it was first asked for."""
+
     def __init__(self) -> None:
         self._remembered: dict[str, list[Any]] = json.loads(_MEMORY.read_bytes()) if _MEMORY.exists() else {}
         self._used: dict[str, list[Any]] = {}
+        self._of = cache(self._digest)
 
     def of(self, files: Mapping[str, Path]) -> str:
         """One digest of these names and what their files hold."""
@@ -29,17 +33,15 @@ class Digests:
         with replacing(_MEMORY) as partial:
             partial.write_text(json.dumps(self._used))
 
-    def _of(self, file: Path) -> str:
+    def _digest(self, file: Path) -> str:
         status, key = file.stat(), str(file)
         # `cp -p`, rsync and tar set the modification time as they like, but none can set the time of change.
         signature = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-        entry = self._remembered.get(key, [])
+        is_settled, entry = time.time() - status.st_ctime > SETTLED_SECONDS, self._remembered.get(key, [])
         if entry[:-1] != signature:
-            is_settled = time.time() - status.st_ctime > SETTLED_SECONDS
             entry = [*signature, _meaning(file)]
-            if not is_settled:
-                return entry[-1]
-        self._remembered[key] = self._used[key] = entry
+        if is_settled:
+            self._used[key] = entry
         return entry[-1]
 
 

@@ -15,12 +15,13 @@ from robustpath.config.base import NONE
 from robustpath.data.store import TileStore
 from robustpath.defences.description import JOINT_CLASSIFIER
 from robustpath.defences.storage import load_purifier
+from robustpath.evaluation.lab import score_lab_changes
 from robustpath.evaluation.protocols import attack_adaptively, attack_classifier, check_by_attacking_again
 from robustpath.evaluation.records import Trial
 from robustpath.evaluation.runner import Runner
 from robustpath.evaluation.storage import load_trials, save_trials
 from robustpath.imaging.batches import to_batch
-from robustpath.perturbations import perturbation_of
+from robustpath.perturbations import lab_changes_of, perturbation_of
 from robustpath.perturbations.ball import Ball
 from robustpath.pipeline.paths import ATTACKED, CLASSIFIERS, PURIFIERS, TILES
 from robustpath.pipeline.running import Stage
@@ -96,6 +97,15 @@ class Evaluator:
                 everywhere, triage = replace(self.runner, keeps_all_tiles=False), attack_named("Triage", effort=effort)
                 trials.append(attack_adaptively(everywhere, f"triage-{name}", triage, change, target))
         return trials
+
+    def lab(self, classifiers: list[str], defence: str = NONE) -> list[Trial]:
+        """Other slides' stains are taken from the whole store, since a split may hold one slide."""
+        store, targets = TileStore(TILES), [self._bare(name, defence) for name in classifiers]
+        if defence != NONE:
+            shared = load_purifier(PURIFIERS / defence)
+            targets = [target.behind(shared, defence) for target in targets]
+        changes = [single for change in lab_changes_of(self.params.lab) for single in change.singles(store)]
+        return score_lab_changes(self.runner.first(self.params.lab.tiles), changes, targets)
 
     def _bare(self, classifier: str, defence: str = NONE) -> Target:
         folder = CLASSIFIERS / classifier

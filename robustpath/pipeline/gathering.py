@@ -13,6 +13,8 @@ from robustpath.pipeline.paths import (
     ATTACKED,
     CLASSIFIERS,
     HISTORY,
+    LAB,
+    LAB_BEHIND,
     PURIFIED,
     SCORES,
     TILES,
@@ -32,6 +34,10 @@ def gather(params: Params) -> Evaluation:
         *(PURIFIED / name for name in params.defence_names),
         *(ADAPTIVE / name for name in params.adaptive),
     ]
+    of_the_lab = [
+        *(LAB / name for name in params.lab_classifiers()),
+        *(LAB_BEHIND / name for name in params.defence_names if params.lab_classifiers(name)),
+    ]
     stages = [name for name, plan in plans(params).items() if plan.settings and name != "report"]
     return Evaluation(
         store.about,
@@ -44,6 +50,7 @@ def gather(params: Params) -> Evaluation:
         settings.split,
         census=census_of(store.index, store.about.classes),
         timings={name: json.loads(file.read_text()) for name in stages if (file := TIMINGS / f"{name}.json").exists()},
+        lab_trials=[trial for folder in of_the_lab for trial in load_trials(folder)],
     )
 
 

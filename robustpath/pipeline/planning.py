@@ -12,6 +12,7 @@ from robustpath.config.classifier import Classifier
 from robustpath.config.data import Data
 from robustpath.config.params import Params
 from robustpath.data import fetch
+from robustpath.data.samples import images_at
 from robustpath.defences.description import describe
 from robustpath.errors import UserError
 from robustpath.pipeline.code import source_files
@@ -20,6 +21,7 @@ from robustpath.pipeline.paths import ADAPTIVE, ATTACKED, GENERATED, PLANS, PURI
 from robustpath.pipeline.plans import Plan, plans
 
 _PATH_KEYS = {"root", "path_pattern", "checkpoint", "huggingface", "factory", "model", "vae", "controlnet", "path"}
+_PATH_KEYS |= {"references"}
 
 
 def write_plans(params: Params) -> None:
@@ -56,6 +58,8 @@ def users_files(plan: Plan) -> dict[str, Path]:
             root, files = source.root, fetch.files_read(source)
         elif isinstance(source, Classifier):
             files = own_files.files_read(source)
+        elif isinstance(source, Path):
+            root, files = str(source), images_at(source)
         elif source and Path(source).is_dir():
             root, files = source, _visible_files(source)
         _refuse_generated(files)
@@ -75,7 +79,7 @@ def _placeless(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         return {key: inner if key == "options" else _placeless(inner, key) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_placeless(inner) for inner in value]
+        return [_placeless(inner, key) for inner in value]
     return Path(value).name if key in _PATH_KEYS and isinstance(value, str) and Path(value).is_absolute() else value
 
 

@@ -12,6 +12,7 @@ from robustpath.config.classifier import Classifier
 from robustpath.config.data import Data
 from robustpath.config.params import Params
 from robustpath.config.purifier import Optimisation
+from robustpath.config.tables import ATTACKS
 from robustpath.pipeline.paths import ATTACKED, AUTOENCODER, CLASSIFIERS, PURIFIERS, TEACHER, TILES
 
 _OF_THE_NETWORK = {"arch", "options", "pretrained", "input_size", "mean", "std", "classes"}
@@ -24,8 +25,8 @@ class Plan:
     """The values that the stage uses, with defaults filled in. Empty if it has nothing to do."""
     inputs: Sequence[Path] = ()
     """Other stages' outputs that it reads. Progress made on other inputs is never resumed."""
-    outside: Sequence[Data | Classifier | str | None] = ()
-    """What names the user's files that it reads. Text is a model's folder, or a hub id."""
+    outside: Sequence[Data | Classifier | Path | str | None] = ()
+    """What names the user's files that it reads. A path is of images; text is a model's folder, or a hub id."""
 
 
 def stage_name(module: str, *entries: str) -> str:
@@ -39,6 +40,7 @@ def plans(params: Params) -> dict[str, Plan]:
         **_checks(params),
         **_training(params),
         **_evaluation(params),
+        **_lab(params),
     }
     shown = params.model_dump(exclude={"runtime": True, "evaluation": {"chunk"}})
     return found | {"report": Plan(_plain(**shown, order=list(found)))}
@@ -58,6 +60,10 @@ def trainers(params: Params) -> dict[str, Classifier | Optimisation]:
     return found
 
 
+def needing_training_tiles(params: Params) -> list[str]:
+    return [*trainers(params), *(f"defences.{name}" for name, entry in params.defences.items() if entry.is_fitted)]
+
+
 def _checks(params: Params) -> dict[str, Plan]:
     backbone, runtime, trained = params.backbone, params.runtime, trainers(params)
     own = list(params.classifiers.values())
@@ -67,13 +73,15 @@ def _checks(params: Params) -> dict[str, Plan]:
             name: entry.model_dump(include=_OF_THE_NETWORK | _OF_ITS_FILES)
             for name, entry in params.classifiers.items()
         },
-        "attacks": [(entry.settings, entry.norm) for entry in (*params.attacks.values(), *params.adaptive.values())],
     }
+    attacks = [(entry.settings, entry.norm) for entry in (*params.attacks.values(), *params.adaptive.values())]
+    by_name = [attack for attack in attacks if attack[0]["method"].lower() not in map(str.lower, ATTACKS)]
     edges = [entry.edges.controlnet for entry in params.purifiers.values() if entry.edges]
     saved = [entry.path for entry in params.defences.values() if entry.path]
     is_large = params.needs_teacher and backbone.kind == "stable-diffusion"
     before_tiles = _plain(
         **both,
+        attacks=attacks,
         size=params.data.size,
         processes=runtime.processes,
         batches=runtime.processes > 1 and {key: entry.batch_size for key, entry in trained.items()},
@@ -82,9 +90,11 @@ def _checks(params: Params) -> dict[str, Plan]:
         saved=[{"path": path} for path in saved],
     )
     folders = [backbone.model if is_large else None, backbone.vae if params.needs_teacher else None, *edges, *saved]
+    on_tiles = _plain(**both, attacks=by_name, trained=needing_training_tiles(params), split=params.evaluation.split)
+    references = map(Path, params.lab.references)
     return {
-        "check": Plan(before_tiles, outside=[*own, *folders]),
-        "rehearse": Plan(_plain(**both, trained=list(trained), split=params.evaluation.split), [TILES], own),
+        "check": Plan(before_tiles, outside=[*own, *folders, *references]),
+        "rehearse": Plan(on_tiles, [TILES], own),
     }
 
 
@@ -146,6 +156,20 @@ def _evaluation(params: Params) -> dict[str, Plan]:
     for name, pair in params.adaptive.items():
         inputs = [TILES, CLASSIFIERS / pair.classifier, PURIFIERS / pair.defence]
         found[f"adaptive@{name}"] = Plan(_plain(**attacking, entry=pair, effort=effort), inputs)
+    return found
+
+
+def _lab(params: Params) -> dict[str, Plan]:
+    sample = params.evaluation.model_dump(exclude={"chunk", "triage"})
+    shared = _plain(**sample, seed=params.seed, lab=params.lab.model_dump(exclude={"classifiers", "defences"}))
+    references, found = [Path(path) for path in params.lab.references], {}
+    for name in params.classifiers:
+        plan = Plan(shared, [TILES, CLASSIFIERS / name], references)
+        found[f"lab@{name}"] = plan if name in params.lab_classifiers() else Plan({})
+    for name in params.defence_names:
+        behind = params.lab_classifiers(name)
+        inputs = [TILES, PURIFIERS / name, *(CLASSIFIERS / classifier for classifier in behind)]
+        found[f"lab_behind@{name}"] = Plan(shared | {"classifiers": behind}, inputs, references) if behind else Plan({})
     return found
 
 

@@ -19,7 +19,7 @@ from robustpath.errors import UserError, few
 from robustpath.evaluation.rehearsal import rehearse
 from robustpath.imaging.batches import to_batch
 from robustpath.perturbations import perturbation_of
-from robustpath.pipeline.plans import trainers
+from robustpath.pipeline.plans import needing_training_tiles, trainers
 from robustpath.runtime.compute import choose_compute
 from robustpath.runtime.hub import require_model
 from robustpath.training.loop import require_shareable
@@ -70,7 +70,7 @@ def check_without_tiles(params: Params) -> None:
 def check_on_tiles(params: Params, store: TileSet) -> None:
     """One real batch through every classifier, and through every attack that is taken from a library."""
     compute, tiles = choose_compute(params.runtime), store.split(params.evaluation.split)
-    if (trained := trainers(params)) and not len(store.rows("train")):
+    if (trained := needing_training_tiles(params)) and not len(store.rows("train")):
         raise UserError(
             f"params.yaml: data: every tile is a test tile, so there is nothing to train {few(trained)} on; "
             "add training tiles, or keep only your own models and defences that need no training"

@@ -1,10 +1,12 @@
-"""The few-step L-inf attack that training loops run on every batch. No reported figure comes from it."""
+"""The few-step attacks that training loops run on every batch. No reported figure comes from them."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from robustpath.imaging.deconvolution import restain
 
 
 def perturb(
@@ -28,3 +30,15 @@ def perturb(
             (gradient,) = torch.autograd.grad(loss, current)
         current = (current.detach() + step * gradient.sign()).clamp(low, high)
     return current
+
+
+def worsen_stain(
+    logits_of: Callable[[Tensor], Tensor], tiles: Tensor, labels: Tensor, strength: float, steps: int
+) -> Tensor:
+    """PGD on each tile's four stain settings, from a random start. Its steps together can reach any corner."""
+
+    def logits_at(settings: Tensor) -> Tensor:
+        return logits_of(restain(tiles, 2 * strength * (settings - 0.5)))
+
+    settings = perturb(logits_at, tiles.new_full((len(tiles), 4), 0.5), labels, 0.5, steps, 1 / steps)
+    return restain(tiles, 2 * strength * (settings - 0.5))

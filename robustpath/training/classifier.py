@@ -17,10 +17,11 @@ from robustpath.classifiers.model import TileClassifier, create
 from robustpath.config.classifier import Classifier
 from robustpath.data.batches import labelled_batch
 from robustpath.data.tileset import TileSet
+from robustpath.imaging.deconvolution import STAIN_CORNERS, restain
 from robustpath.runtime.job import Job, spans_of
 from robustpath.runtime.placing import placed
 from robustpath.runtime.seeds import derive_seed, seed_globals
-from robustpath.training.attack import perturb
+from robustpath.training.attack import perturb, worsen_stain
 from robustpath.training.augment import augment
 from robustpath.training.loop import Objective, Schedule, train
 
@@ -53,7 +54,8 @@ def train_classifier(job: Job, entry: Classifier, store: TileSet) -> tuple[TileC
 
 
 def _merit(figures: dict[str, float]) -> tuple[float, float]:
-    return figures["val_accuracy"] + figures.get("val_robust_accuracy", 0), -figures["val_loss"]
+    accuracies = (figures.get(name, 0) for name in ("val_accuracy", "val_robust_accuracy", "val_stain_accuracy"))
+    return sum(accuracies), -figures["val_loss"]
 
 
 class _Classification(Objective):
@@ -80,6 +82,9 @@ class _Classification(Objective):
             even = len(tiles) // 2 * 2  # timm mixes in pairs
             tiles, labels = self.mix(tiles[:even], labels[:even])
         with self.compute.autocast():
+            if (stain := self.entry.worst_stain) and (count := math.ceil(stain.share * len(tiles))):
+                worst = worsen_stain(self.model.eval(), tiles[:count], labels[:count], stain.strength, stain.steps)
+                tiles = torch.cat([worst, tiles[count:]])
             if attack := self.entry.adversarial:
                 ramp = min(1.0, (step + 1) / max(attack.ramp_epochs * self.epoch_steps, 1))
                 tiles = perturb(self.model.eval(), tiles, labels, attack.eps * ramp, attack.steps)
@@ -101,6 +106,8 @@ class _Classification(Objective):
         if attack := self.entry.adversarial:
             logits, labels = self._predict(model, self.validation.first(ROBUST_VALIDATION_TILES), attack.eps)
             figures["val_robust_accuracy"] = (logits.argmax(1) == labels).float().mean().item()
+        if stain := self.entry.worst_stain:
+            figures["val_stain_accuracy"] = self._accuracy_at_worst_corner(model, stain.strength)
         if not self.history or _merit(figures) > max(map(_merit, self.history)):
             self.best.load_state_dict(model.state_dict())
         return figures
@@ -108,6 +115,18 @@ class _Classification(Objective):
     def should_stop(self) -> bool:
         patience, merits = self.entry.patience, list(map(_merit, self.history))
         return 0 < patience < len(merits) and max(merits[-patience:]) <= max(merits[:-patience])
+
+    def _accuracy_at_worst_corner(self, model: TileClassifier, strength: float) -> float:
+        validation, standing = self.validation.first(ROBUST_VALIDATION_TILES), 0
+        for span in spans_of(len(validation), self.entry.batch_size):
+            tiles, labels = labelled_batch(validation, span, self.compute.device)
+            for corner in STAIN_CORNERS.to(tiles.device):
+                if len(tiles):
+                    with self.compute.autocast():
+                        right = model(restain(tiles, strength * corner[None])).argmax(1) == labels
+                    tiles, labels = tiles[right], labels[right]
+            standing += len(tiles)
+        return standing / len(validation)
 
     def _predict(self, model: TileClassifier, validation: TileSet, eps: float) -> tuple[Tensor, Tensor]:
         logits = []

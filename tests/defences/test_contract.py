@@ -16,9 +16,11 @@ from robustpath.training.backbones import untuned_teacher
 
 
 @pytest.fixture(params=DEFENCES)
-def defence(request):
+def defence(request, phantom):
     (home, keys), entry = DEFENCES[request.param], DefenceEntry(kind=request.param)
     settings = entry.model_dump(include=keys) | ({"timestep": 3} if "timestep" in keys else {})
+    if entry.is_fitted:
+        return resolve_name(home).fit(phantom.split("train")).eval()
     if entry.needs_teacher:
         settings["diffusion"] = untuned_teacher(
             Backbone(), Teacher(widths=(8,)), compact_codec(Autoencoder(width=8), None)

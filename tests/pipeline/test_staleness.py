@@ -113,6 +113,7 @@ def stale_after(before, change):
             "attack@dct-autoattack purify@jpeg purify@sawr report triage@dct",
         ),
         ("attacks.autoattack.method=APGD", "attack@resnet50-autoattack check rehearse report"),
+        ("adaptive.sawr.steps=3", "adaptive@sawr check report"),
         ("classifiers.dct.epochs=2", "classifier@dct report"),
         ("classifiers.dct.input_size=32", "check classifier@dct rehearse report"),
         ("classifiers.dct.lr=1e-3", ""),  # its default

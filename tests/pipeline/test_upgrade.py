@@ -28,6 +28,7 @@ def old(workspace_at, tmp_path, monkeypatch):
 
 
 def test_it_asks_for_the_upgrade_and_then_runs_on_the_models_that_it_has(old, capsys):
+    old.set("~classifiers.weights", "defences={}")
     models = old.contents("data/models")
     output = old.run("dvc", "repro", fails=True)
     assert "run `robustpath upgrade`" in output and "Traceback" not in output
@@ -40,8 +41,8 @@ def test_it_asks_for_the_upgrade_and_then_runs_on_the_models_that_it_has(old, ca
     ran = old.repro()
     assert {"fetch", "classifier@coded", "score", "purify@sawr", "report"} <= ran and not ran & set(TRAINED)
     now = old.contents("data/models")
-    assert {path.parts[3] for path in models if now.get(path) != models[path]} <= {"weights", "coded"}
-    assert set(old.results().defence) == {"none", "sawr", "joint", "jpeg"}
+    assert {path.parts[3] for path in models if now.get(path) != models[path]} <= {"coded"}
+    assert set(old.results().defence) == {"none", "sawr", "joint"}
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ purifiers:
   oscp: {classifier: resnet50, sawr: 0, semantic: 0}
   sawr: {classifier: resnet50, sawr: 0.1, semantic: 0.01}
 
-# Baselines: jpeg, blur, noise, autoencoder, teacher, diffpure, or a purifier saved earlier.
+# Baselines: jpeg, blur, noise, macenko, reinhard, autoencoder, teacher, diffpure, or a purifier saved earlier.
 defences:
   teacher: {kind: teacher, timestep: 119}
   jpeg: {kind: jpeg, quality: 50}
@@ -61,6 +61,9 @@ attacks:
 # Attacks through a defence. Only a pair listed here gets a headline figure.
 adaptive:
   sawr: {classifier: resnet50, defence: sawr, eps: 4/255, steps: 40, draws: 8, tiles: 32, check_tiles: 8}
+
+# Changes of stain and scanner: all of them, unless `changes` lists some. `changes: []` turns them off.
+lab: {tiles: 32}
 
 # Choose settings with split: val.
 evaluation: {split: test, tiles: all, draws: 5}
