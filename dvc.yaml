@@ -165,6 +165,12 @@ stages:
     foreach: ${defences}
     do: *lab_behind
 
+  # Each further fold and seed is a workspace under data/runs, with these same stages.
+  repeats:
+    cmd: python -m stages.repeats
+    deps: [data/plan/repeats.json, data/checks/rehearse.txt]
+    outs: [data/repeats]
+
   report:
     cmd: python -m stages.report
     deps:
@@ -177,6 +183,7 @@ stages:
       - data/purified
       - data/adaptive
       - data/lab
+      - data/repeats
     outs:
       - data/evaluation
       - reports/index.html

@@ -21,8 +21,9 @@ from robustpath.data.arrays import held_tiles
 from robustpath.data.opening import open_tiles
 from robustpath.data.tileset import TileSet
 from robustpath.defences.adopting import GivenDefence, adopt_defence
-from robustpath.errors import UserError, few
+from robustpath.errors import UserError
 from robustpath.evaluation.assessment import NamedAttack, assess, leaving_no_trace
+from robustpath.evaluation.finding import Finding
 from robustpath.evaluation.records import Evaluation
 from robustpath.evaluation.storage import read_evaluation, save_evaluation
 from robustpath.imaging.batches import to_batch
@@ -74,6 +75,7 @@ def evaluate(
     classes: Sequence[str] | None = None,
     groups: Any = None,
     positive: str | int | Sequence[str | int] = (),
+    threshold: float | None = None,
     mean: Channels = None,
     std: Channels = None,
     defence: GivenDefence | Mapping[str, GivenDefence] | None = None,
@@ -97,7 +99,9 @@ def evaluate(
             the standard set: that L-inf budget, and every change of stain and scanner.
         classes: The names of the model's outputs, in order. By default, the tiles' names in sorted order.
         groups: Each tile's patient or slide; for a folder, a regular expression that reads it from the file's name.
-        positive: The classes that count as a finding, for sensitivity and specificity.
+        positive: The classes that count as a finding, for sensitivity, specificity and AUROC.
+        threshold: A tile is flagged when the positive classes' probability reaches it. By default, when the likeliest
+            class is positive.
         mean: With `std`, the normalisation that the model expects. By default there is none.
         std: See `mean`.
         defence: A purifier's folder, `jpeg`, `blur`, `noise`, a fitted normaliser or a function of tiles; or several,
@@ -135,8 +139,7 @@ def evaluate(
         classifier = _adopted(model, tiles, names, sample, mean, std)
         order = names or classifier.classes
         findings = [order[at] if isinstance(at, int) and 0 <= at < len(order) else str(at) for at in _listed(positive)]
-        if unknown := set(findings) - set(order):
-            raise UserError(f"positive: there is no class {few(sorted(unknown))}; choose from {few(order, 12)}")
+        finding = Finding.among(classifier.classes, findings, threshold)
         given = defence if isinstance(defence, Mapping) else {} if defence is None else {_name_of(defence): defence}
         evaluation = assess(
             classifier,
@@ -144,6 +147,7 @@ def evaluate(
             attacks,
             {checked_name(name): adopt_defence(each, sample.to(compute.device)) for name, each in given.items()},
             compute,
+            finding=finding,
             lab_changes=[each for each in perturbations if isinstance(each, LabChange)],
             lab_attacks=[each for each in methods if issubclass(each.searches, LabChange)],
             seed=seed,

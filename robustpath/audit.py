@@ -29,7 +29,7 @@ WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar", ".pkl
 _KEYS = "arch options checkpoint_key classes mean std input_size positive eps norm effort defence device batch_size"
 OPTIONS = {key: f"--{key.replace('_', '-')}" for key in _KEYS.split()}
 OPTIONS |= {"method": "--attack", "huggingface": "MODEL", "factory": "MODEL"}
-OPTIONS |= {key: f"--{key}" for key in ("attack", "changes", "stain", "severities", "references")}
+OPTIONS |= {key: f"--{key}" for key in ("attack", "changes", "stain", "severities", "references", "threshold")}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,6 +55,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--path-pattern", metavar="PATTERN", help="where the file of a manifest's id lies, such as train/{}.tif")
     add("--group-pattern", metavar="REGEX", help="its first bracket reads the patient or slide from a file's name")
     add("--positive", nargs="+", default=(), metavar="NAME", help="the classes that count as a finding")
+    add(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="flag a tile from this probability on; default: the likeliest class",
+    )
 
     add = parser.add_argument_group("the attack").add_argument
     add("--eps", nargs="+", default=["4/255"], metavar="BUDGET", help="on pixels in [0, 1]; default: 4/255")
@@ -103,7 +109,7 @@ def _evaluate(arguments: argparse.Namespace, model: dict[str, Any], entry: Attac
     from robustpath.data.opening import open_tiles
     from robustpath.perturbations import lab_changes_of, perturbation_of
     from robustpath.report.console import printable
-    from robustpath.runtime.seeds import seed_globals
+    from robustpath.runtime.seeds import derive_seed, seed_globals
 
     attack, size, folder = attack_named(**entry.settings), arguments.size, Path(arguments.model)
     if not size and (folder / DESCRIPTION_FILE).is_file():
@@ -115,7 +121,7 @@ def _evaluate(arguments: argparse.Namespace, model: dict[str, Any], entry: Attac
     tiles = open_tiles(arguments.tiles, size=size, **patterns)
     names = arguments.classes or own_classes(Classifier(**model, classes=tiles.about.classes)) or []
     ordered = tiles.classes_among(names)
-    seed_globals(arguments.seed)  # a factory may leave some weights as they were drawn
+    seed_globals(derive_seed(arguments.seed, "weights"))  # a factory may leave some weights as they were drawn
     classifier = import_classifier(Classifier(**model, classes=names or ordered), ordered, tiles.about.size)
     plan = classifier.blueprint
     mean, std = (" ".join(f"{value:.3g}" for value in values) for values in (plan.mean, plan.std))
@@ -132,7 +138,7 @@ def _evaluate(arguments: argparse.Namespace, model: dict[str, Any], entry: Attac
         attack=attack,
         cache=arguments.out / PROGRESS,
         announce=partial(print, flush=True),
-        **{key: getattr(arguments, key) for key in ("positive", "seed", "device", "batch_size")},
+        **{key: getattr(arguments, key) for key in ("positive", "threshold", "seed", "device", "batch_size")},
     )
 
 

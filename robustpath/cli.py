@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from robustpath import audit
+from robustpath.classifiers.own_files import DESCRIPTION_FILE
 from robustpath.config.editing import customised
 from robustpath.config.loading import load_params
 from robustpath.config.presets import PRESETS, preset_text
@@ -32,12 +33,18 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('robustpath')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     added = {}
-    for command in (_audit, _init, _preset, _check, _purify, _export, _upgrade):
+    for command in (_audit, _compare, _init, _preset, _check, _purify, _export, _upgrade):
         name = command.__name__.lstrip("_")
         added[name] = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         added[name].set_defaults(command=command)
 
     audit.add_arguments(added["audit"])
+    for name in ("first", "second"):
+        added["compare"].add_argument(name, metavar=name.upper(), help="an audit, a workspace or a saved evaluation")
+    added["compare"].add_argument(
+        "--names", nargs=2, default=[None] * 2, metavar="NAME", help="CLASSIFIER[+DEFENCE] in each"
+    )
+    added["compare"].add_argument("--csv", type=Path, metavar="FILE", help="a new file for the table")
     presets = f"one of: {', '.join(PRESETS)}"
     added["init"].add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
     added["init"].add_argument("--preset", default="demo", metavar="NAME", help=presets)
@@ -48,8 +55,8 @@ def _parser() -> argparse.ArgumentParser:
     for name in ("purify", "export"):
         added[name].add_argument("model", type=Path, metavar="MODEL", help="such as data/models/purifiers/sawr")
     added["purify"].add_argument("source", type=Path, metavar="IN", help="a folder of images, or one image")
-    for name in ("purify", "export"):
-        added[name].add_argument("out", type=Path, metavar="OUT", help="a folder for the result")
+    added["purify"].add_argument("out", type=Path, metavar="OUT", help="a folder for the result")
+    added["export"].add_argument("out", type=Path, metavar="OUT", help="a folder, or for a classifier a file")
     added["purify"].add_argument(
         "--seed", type=int, help="fix the noise; an attacker who knows it can undo the defence"
     )
@@ -59,6 +66,19 @@ def _parser() -> argparse.ArgumentParser:
 def _audit(arguments: argparse.Namespace) -> None:
     """Attack your own model on your own tiles, and write a report. Run it again to continue after a kill."""
     audit.run(arguments)
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    """Set two models or two runs side by side, paired on the tiles that they share."""
+    if arguments.csv and arguments.csv.exists():
+        raise UserError(f"{arguments.csv} exists; give a new name")
+    from robustpath.comparing import compare
+    from robustpath.report.console import compared
+
+    table = compare(arguments.first, arguments.second, names=tuple(arguments.names))
+    print(compared(table))
+    if arguments.csv:
+        table.to_csv(arguments.csv, index=False)
 
 
 def _init(arguments: argparse.Namespace) -> None:
@@ -88,12 +108,17 @@ def _purify(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    """Copy a purifier into a folder that needs no other, merging an adapter into its teacher."""
+    """Write a classifier's weights as a plain state dict, or copy a purifier into a folder that needs no other."""
     if arguments.out.exists():
-        raise UserError(f"{arguments.out} exists; name a new folder")
-    from robustpath.defences.diffusion.storage import export
+        raise UserError(f"{arguments.out} exists; give a new name")
+    if (arguments.model / DESCRIPTION_FILE).exists():
+        from robustpath.classifiers.exporting import export_weights
 
-    export(arguments.model, arguments.out)
+        export_weights(arguments.model, arguments.out)
+    else:
+        from robustpath.defences.diffusion.storage import export
+
+        export(arguments.model, arguments.out)
     print(f"Wrote {arguments.out}.")
 
 

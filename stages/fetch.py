@@ -7,7 +7,7 @@ from robustpath.pipeline.running import Stage, run
 
 def main(stage: Stage) -> None:
     TILES.mkdir(parents=True, exist_ok=True)
-    fetch(stage.params.data, stage.params.seed, TILES)
+    fetch(stage.params.data, stage.params.data_seed, TILES)
 
 
 if __name__ == "__main__":

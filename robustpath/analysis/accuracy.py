@@ -1,16 +1,19 @@
 """An evaluation's trials as per-tile scores, and scores as accuracies with intervals."""
 
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from robustpath.analysis.intervals import Estimate, accuracy_interval, difference_interval, group_codes
 from robustpath.config.base import NONE
+from robustpath.data.tileset import has_one_label
 from robustpath.evaluation.records import Condition, Evaluation, Trial
 
 RULES = ("mean", "vote", "worst")
+Pair = tuple[str, str]
+"""A classifier and a defence."""
 
 
 def budget_of(trial: Trial) -> str:
@@ -33,7 +36,8 @@ def is_classifier_only(trial: Trial) -> bool:
 
 def changed_no_tile(trial: Trial) -> bool:
     """What such an attack leaves is the clean accuracy, and must never pass for robust accuracy."""
-    return trial.condition.eps > 0 and "unchanged" in trial.measures and bool(trial.measures["unchanged"].all())
+    is_attack = trial.attack and not trial.attack.lab_change and trial.condition.eps > 0
+    return bool(is_attack and "unchanged" in trial.measures and trial.measures["unchanged"].all())
 
 
 def condition_columns(trial: Trial) -> dict[str, Any]:
@@ -48,8 +52,31 @@ class Scoring:
         self.attacked = [trial for trial in evaluation.trials if trial.attack]
         self.groups = group_codes(evaluation.tiles["group"])
         self.group_count = int(self.groups.max()) + 1
-        self.is_positive = np.isin(evaluation.about.classes, evaluation.positive)
+        self.is_positive = evaluation.is_positive
         self._trials = {(trial.condition, budget_of(trial)): trial for trial in evaluation.trials}
+        self._shares: dict[tuple[Trial, bool], np.ndarray] = {}
+
+    @cached_property
+    def group_names(self) -> np.ndarray:
+        """By the numbers in `groups`."""
+        return self.evaluation.tiles["group"][self.groups >= 0].unique().astype(object)
+
+    @cached_property
+    def group_labels(self) -> np.ndarray:
+        """The label that all of a group's tiles have, or nothing."""
+        tiles = self.evaluation.tiles
+        labels = tiles.groupby("group")["label"].first()[self.group_names]
+        return np.where(has_one_label(tiles)[self.group_names], labels, "")
+
+    @cached_property
+    def commonest(self) -> tuple[str, float]:
+        """The class with the most tiles, and its share."""
+        counts = np.bincount(self.evaluation.labels)
+        return self.evaluation.about.classes[counts.argmax()], counts.max() / counts.sum()
+
+    @staticmethod
+    def pair_of(trial: Trial) -> Pair:
+        return trial.condition.classifier, trial.condition.defence
 
     def clean(self, classifier: str, defence: str = NONE) -> Trial:
         return self._trials[Condition(classifier, defence), NONE]
@@ -63,12 +90,17 @@ class Scoring:
 
     def scores(self, trial: Trial, rule: str = "mean", by_finding: bool = False) -> np.ndarray:
         """Every tile's score in [0, 1]. `by_finding` asks only whether the class named is positive or not."""
-        kinds = self.is_positive if by_finding else np.arange(len(self.is_positive))
-        is_right = kinds[self.evaluation.labels[: len(trial)], None] == kinds
-        if rule == "vote":
-            return is_right[np.arange(len(trial)), trial.predictions].astype(float)
-        share = (trial.votes * is_right).sum(1) / len(trial.probabilities)
-        return share if rule == "mean" else (share == 1).astype(float)
+        labels = self.evaluation.labels[: len(trial)]
+        if rule == "vote" and not by_finding:
+            return (trial.predictions == labels).astype(float)
+        if (key := (trial, by_finding)) not in self._shares:
+            self._shares[key] = (
+                (self.is_positive[self.evaluation.decisions(trial)] == self.is_positive[labels]).mean(0)
+                if by_finding
+                else trial.share_naming(labels)
+            )
+        share = self._shares[key]
+        return share if rule == "mean" else (share > 0.5 if rule == "vote" else share == 1).astype(float)
 
     def clean_scores(self, trial: Trial, rule: str = "mean") -> np.ndarray:
         """Of the same classifier, defence and tiles, without the attack."""
@@ -93,6 +125,6 @@ class Scoring:
 
     def class_accuracies(self, scores: np.ndarray) -> dict[str, Estimate]:
         """Only the classes that these tiles have."""
-        codes, names = pd.factorize(self.evaluation.tiles["label"].to_numpy()[: len(scores)], sort=True)
-        groups = self.groups[: len(scores)]
-        return {name: accuracy_interval(scores[codes == i], groups[codes == i]) for i, name in enumerate(names)}
+        labels, groups = self.evaluation.labels[: len(scores)], self.groups[: len(scores)]
+        masks = {name: labels == label for label, name in enumerate(self.evaluation.about.classes)}
+        return {name: accuracy_interval(scores[at], groups[at]) for name, at in sorted(masks.items()) if at.any()}

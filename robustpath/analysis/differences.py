@@ -16,18 +16,17 @@ class Difference:
     estimate: Estimate
 
     @property
-    def ahead(self) -> WorstCase | None:
-        """None where the interval holds zero."""
-        return self.first if self.estimate.low > 0 else self.second if self.estimate.high < 0 else None
-
-    @property
     def verdict(self) -> str:
-        """A figure in doubt may be too high, so it can lose but cannot win."""
-        if self.ahead is None:
-            return "unclear"
-        if self.ahead.doubt:
-            return "in doubt"
-        return "first" if self.ahead is self.first else "second"
+        return verdict_on(self.estimate, self.first.doubt, self.second.doubt)
+
+
+def verdict_on(difference: Estimate, first_doubt: str, second_doubt: str) -> str:
+    """A figure in doubt may be too high, so it can lose but cannot win."""
+    if difference.low > 0:
+        return "in doubt" if first_doubt else "first"
+    if difference.high < 0:
+        return "in doubt" if second_doubt else "second"
+    return "unclear"
 
 
 def compare(first: WorstCase, second: WorstCase) -> Difference:

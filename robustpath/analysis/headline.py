@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from robustpath.analysis.accuracy import RULES, Scoring, budget_of, changed_no_tile, is_classifier_only, is_targeted
+from robustpath.analysis.accuracy import (
+    RULES,
+    Pair,
+    Scoring,
+    budget_of,
+    changed_no_tile,
+    is_classifier_only,
+    is_rounded,
+    is_targeted,
+)
 from robustpath.analysis.intervals import Estimate
 from robustpath.config.base import NONE
 from robustpath.evaluation.records import Trial
@@ -18,7 +27,10 @@ WEAK_ATTACKS = "no attack was strong enough"
 
 @dataclass(frozen=True, eq=False)
 class WorstCase:
-    """Of one classifier, defence and budget, on the first `n` tiles. `doubt` is empty, or why it may be too high."""
+    """Of one classifier, defence and budget, on the first `n` tiles. `doubt` is empty, or why it may be too high.
+
+    Clean tiles and a change of stain or scanner are cases too, with their title as the `budget`.
+    """
 
     scoring: Scoring
     classifier: str
@@ -31,8 +43,32 @@ class WorstCase:
     @property
     def budget_columns(self) -> dict[str, Any]:
         first = self.attacks[0]
-        assert first.attack
-        return {"norm": first.condition.norm, "eps": first.condition.eps, "rounded": first.attack.rounded}
+        return {"norm": first.condition.norm, "eps": first.condition.eps, "rounded": is_rounded(first)}
+
+    @property
+    def pair(self) -> Pair:
+        return self.classifier, self.defence
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {"classifier": self.classifier, "defence": self.defence, "change": self.budget, **self.budget_columns}
+
+    @cached_property
+    def accuracy(self) -> Estimate:
+        return self.scoring.accuracy(self.scores["mean"])
+
+    @property
+    def uses_whole_budget(self) -> bool:
+        """Whether its probabilities mean anything: a search that stops early leaves them just past the boundary."""
+        searches = [each.attack for each in self.attacks if each.attack and each.is_white_box and len(each) >= self.n]
+        return not searches or not all(search.stops_early for search in searches)
+
+    @property
+    def drift(self) -> float | None:
+        """Of a foundation model's embedding, under the attack that moves it most."""
+        found = [each.measures["embedding_drift"] for each in self.attacks if "embedding_drift" in each.measures]
+        covering = [float(each[: self.n].mean()) for each in found if len(each) >= self.n]
+        return max(covering, default=None) if self.uses_whole_budget else None
 
     @cached_property
     def scores(self) -> dict[str, np.ndarray]:
@@ -48,8 +84,11 @@ class WorstCase:
         return self._lowest(attacks, "mean", min(self.n, *map(len, attacks))) if attacks else None
 
     def rates(self, rule: str = "mean") -> dict[str, Estimate]:
-        """Sensitivity and specificity, with each tile under the attack that hurts those most."""
-        return self.scoring.rates(self._lowest(self.attacks, rule, self.n, by_finding=True))
+        return self.scoring.rates(self.finding_scores(rule))
+
+    def finding_scores(self, rule: str = "mean") -> np.ndarray:
+        """Whether each tile is flagged as it should be, under the attack that hurts that most."""
+        return self._lowest(self.attacks, rule, self.n, by_finding=True)
 
     @property
     def limited_by(self) -> list[str]:

@@ -25,6 +25,8 @@ class Adaptive(Attack[Ball]):
     steps: int = 40
     draws: int = NOISE_DRAWS
 
+    stops_early = False
+
     def __call__(
         self, target: Target, tiles: Tensor, labels: Tensor, perturbation: Ball, generators: TileGenerators
     ) -> Attacked:

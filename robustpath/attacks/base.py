@@ -39,7 +39,7 @@ class Attacked:
 class Attack(ABC, Generic[P]):
     """Its fields are its settings."""
 
-    searches: ClassVar[type[Perturbation]] = Ball
+    searches: ClassVar[type] = Ball
     sets_headline: ClassVar[bool] = False
     """Whether a headline covers all of this attack's tiles, even where other attacks ran on fewer."""
 
@@ -61,6 +61,15 @@ class Attack(ABC, Generic[P]):
     def is_strong(self, target: Target, perturbation: P) -> bool:
         """Whether what it leaves deserves a headline."""
         return False
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether it may leave a tile as soon as that is fooled, with budget to spare."""
+        return True
+
+    def with_whole_budget(self) -> "Attack[P]":
+        """The form that does not stop early, if there is one."""
+        return self
 
     def for_transfer(self) -> "Attack[P] | None":
         """The form whose tiles are fit to be scored on another target. None if they would only flatter it."""

@@ -21,6 +21,8 @@ class PGD(Attack[Ball]):
     targeted: bool = False
     random_start: bool = True
 
+    stops_early = False
+
     def __call__(
         self, target: Target, tiles: Tensor, labels: Tensor, perturbation: Ball, generators: TileGenerators
     ) -> Attacked:

@@ -42,6 +42,8 @@ class SquareSearch(Attack[Ball]):
 
     queries: int = 1000
 
+    stops_early = False
+
     def __call__(
         self, target: Target, tiles: Tensor, labels: Tensor, perturbation: Ball, generators: TileGenerators
     ) -> Attacked:

@@ -1,6 +1,8 @@
 """What is attacked and scored: a classifier, behind a defence or not."""
 
 import copy
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -29,6 +31,7 @@ class Target:
         self.sample = sample[:2].to(compute.device)
         self.classifier = frozen(classifier, compute)
         self.defence_name, self.defence = NONE, Defence()
+        self._reading: Callable[[Tensor], Tensor] = nn.Identity()
         self._copies: dict[bool, nn.Module] = {}
         with torch.no_grad():
             self.classes: int = self.classifier(self.sample).shape[1]
@@ -43,6 +46,20 @@ class Target:
         defended.is_random = self.is_random or defence.is_random
         defended.has_global_noise |= defence.is_random and not defence.takes_generator
         return defended
+
+    def deciding(self, is_positive: Tensor, threshold: float | None) -> "Target":
+        """The same models with two logits, for no finding and a finding. `is_positive` is a mask of the classes."""
+
+        def two_sides(logits: Tensor) -> Tensor:
+            sides = logits[..., ~is_positive], logits[..., is_positive]
+            if threshold is None:
+                return torch.stack([side.amax(-1) for side in sides], -1)
+            odds = math.log(threshold / (1 - threshold))
+            return torch.stack([sides[0].logsumexp(-1) + odds, sides[1].logsumexp(-1)], -1)
+
+        binary = copy.copy(self)
+        binary.classes, binary._reading = 2, two_sides
+        return binary
 
     @property
     def is_defended(self) -> bool:
@@ -62,7 +79,7 @@ class Target:
             shown = (self._fast_defence if rough else self.defence).draws(tiles, draws, generators)
         if self.is_defended and tiles.requires_grad and not self._passes_gradient:
             shown = straight_through(tiles.repeat(draws, 1, 1, 1), shown)
-        return self._fast_classifier(rough)(shown).unflatten(0, (draws, -1))
+        return self._reading(self._fast_classifier(rough)(shown)).unflatten(0, (draws, -1))
 
     @torch.no_grad()
     def shown(self, tiles: Tensor, generators: TileGenerators) -> Tensor:
@@ -74,7 +91,8 @@ class Target:
     @torch.no_grad()
     def exact_logits(self, tiles: Tensor, draws: int, generators: TileGenerators) -> Tensor:
         """(draws, tiles, classes) from the stored models in float32, which alone decide what is fooled."""
-        return torch.stack([self.classifier(self.shown(tiles, generators)) for _ in range(self.draws(draws))])
+        passes = [self.classifier(self.shown(tiles, generators)) for _ in range(self.draws(draws))]
+        return self._reading(torch.stack(passes))
 
     def _fast_classifier(self, rough: bool) -> nn.Module:
         if rough not in self._copies:

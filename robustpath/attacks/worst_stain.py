@@ -1,7 +1,7 @@
 """The search for the change of stain that hurts each tile most."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -28,12 +28,13 @@ class WorstStain(Attack[Stain]):
     """Tries the unchanged tile, the 16 corners and the random draws, then climbs from the best `starts` of them.
 
     Clipping, rounding and normalisers make the margin rough, so tiles near the boundary then get up to `queries`
-    random tries around their best point. A tile leaves once it is surely fooled, so its change suits only this target.
+    random tries around their best point. Without `whole_budget`, a tile leaves once it is surely fooled.
     """
 
     starts: int = 2
     steps: int = 4
     queries: int = 256
+    whole_budget: bool = False
 
     searches = Stain
     label = "worst-stain"
@@ -44,7 +45,7 @@ class WorstStain(Attack[Stain]):
         drawn = perturbation.random_points(tiles, generators)  # first, so that they are the draws that are reported
         corners = STAIN_CORNERS[STRONGEST_FIRST, None].to(tiles).expand(-1, len(tiles), -1)
         points = torch.cat([torch.zeros_like(drawn[:1]), corners, drawn])
-        search = _Search(target, tiles, labels, perturbation, generators)
+        search = _Search(target, tiles, labels, perturbation, generators, self.stops_early)
         margins = torch.stack([search.screen(each, is_unchanged=number == 0) for number, each in enumerate(points)])
         for best in margins.argsort(dim=0, descending=True, stable=True)[: self.starts]:
             search.climb(points[best, search.rows], self.steps)
@@ -52,8 +53,15 @@ class WorstStain(Attack[Stain]):
         dead = search.had_no_gradient & (search.margin < 0) & bool(self.starts)
         return Attacked(search.stored(search.rows, search.best), {"dead_gradient": dead})
 
+    @property
+    def stops_early(self) -> bool:
+        return not self.whole_budget
+
+    def with_whole_budget(self) -> "WorstStain":
+        return replace(self, whole_budget=True)
+
     def for_transfer(self) -> None:
-        return None
+        """Its four settings are found for one target."""
 
     def tiles_at_once(self, target: Target) -> int:
         return BATCHES_AT_ONCE * target.batch
@@ -62,12 +70,14 @@ class WorstStain(Attack[Stain]):
 class _Search:
     """Each tile's best point, as the exact model judges it. Under noise, every point meets the same draws."""
 
-    def __init__(self, target: Target, tiles: Tensor, labels: Tensor, stain: Stain, generators: TileGenerators) -> None:
+    def __init__(
+        self, target: Target, tiles: Tensor, labels: Tensor, stain: Stain, generators: TileGenerators, stops_early: bool
+    ) -> None:
         self.target, self.tiles, self.labels, self.stain, self.generators = target, tiles, labels, stain, generators
         self.rows, self.noise = torch.arange(len(tiles), device=tiles.device), FixedNoise.drawn_from(generators)
         self.best, self.margin = tiles.new_zeros(len(tiles), 4), tiles.new_full((len(tiles),), -math.inf)
         self.fooled = torch.zeros_like(labels, dtype=torch.bool)
-        self.had_no_gradient = ~self.fooled
+        self.had_no_gradient, self.stops_early = ~self.fooled, stops_early
 
     def stored(self, rows: Tensor, points: Tensor) -> Tensor:
         changed = self.stain.at(self.tiles[rows], points)
@@ -141,5 +151,5 @@ class _Search:
         mean, spread = margins.mean(0), margins.std(0, correction=len(margins) > 1)
         better = mean > self.margin[rows]
         self.best[rows[better]], self.margin[rows[better]] = points[better], mean[better]
-        self.fooled[rows[better & (mean - SURE * spread > TIE * logits.abs().amax((0, 2)))]] = True
+        self.fooled[rows[better & (mean - SURE * spread > TIE * logits.abs().amax((0, 2)))]] = self.stops_early
         return mean

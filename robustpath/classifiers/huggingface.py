@@ -23,10 +23,13 @@ BY_HAND = "set `input_size`, `mean` and `std`, or wrap the model in a `factory`"
 
 
 def build(origin: dict[str, Any]) -> nn.Module:
+    return AutoModelForImageClassification.from_config(config_from(origin), trust_remote_code=False).float()
+
+
+def config_from(origin: dict[str, Any]) -> Any:
     # An attention implementation may name a kernel to download and run.
     fields = {key: value for key, value in origin["config"].items() if "_implementation" not in key}
-    config = CONFIG_MAPPING[fields["model_type"]].from_dict(fields)
-    return AutoModelForImageClassification.from_config(config, trust_remote_code=False).float()
+    return CONFIG_MAPPING[fields["model_type"]].from_dict(fields)
 
 
 def load(entry: Classifier, size: int) -> tuple[nn.Module, Blueprint]:
@@ -74,7 +77,7 @@ def _like_processor(name: str, plain: Blueprint) -> Blueprint:
     image, tile = Image.fromarray(pixels), torch.tensor(pixels).permute(2, 0, 1)[None] / 255
     expected = processor(image, return_tensors="pt")["pixel_values"]
     side = expected.shape[-1]
-    plain = replace(plain, input_size=side, **_normalisation(processor))
+    plain = replace(plain, input_size=side, **processor_normalisation(processor))
     for crop in _possible_crops(processor, image, side):
         for pillow_filter in FILTERS:
             blueprint = replace(plain, crop=crop, pillow_filter=pillow_filter)
@@ -85,7 +88,7 @@ def _like_processor(name: str, plain: Blueprint) -> Blueprint:
     raise UserError(f"huggingface: the processor of {name} does more than resize, crop and normalise; {BY_HAND}")
 
 
-def _normalisation(processor: Any) -> dict[str, Any]:
+def processor_normalisation(processor: Any) -> dict[str, Any]:
     """Mean and deviation for pixels in [0, 1]."""
     if timm_config := getattr(processor, "data_config", None):
         return {"mean": tuple(timm_config["mean"]), "std": tuple(timm_config["std"])}

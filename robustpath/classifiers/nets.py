@@ -4,10 +4,10 @@ from typing import Any
 
 from torch import nn
 
-from robustpath.config.classifier import FAMILIES
+from robustpath.config.classifier import FAMILIES, HUB
 from robustpath.errors import UserError, brief
 
-TORCHVISION, HUB = "torchvision:", ("hf-hub:", "hf_hub:")
+TORCHVISION = "torchvision:"
 # Torchvision turns their input transform on with pretrained weights and off without, and a checkpoint does not say.
 WITH_INPUT_TRANSFORM = ("inception_v3", "googlenet")
 
@@ -46,6 +46,11 @@ def _timm(arch: str, num_classes: int, size: int, options: dict[str, Any], pretr
     defaults = timm.get_pretrained_cfg(name)
     if defaults and defaults.fixed_input_size:
         options = {"img_size": size, **options}
+    if (stage := options.get("cut_after")) is not None:
+        from robustpath.classifiers.cut import CutBackbone
+
+        others = {key: value for key, value in options.items() if key != "cut_after"}
+        return CutBackbone(arch, stage, num_classes, pretrained=pretrained, **others)
     return timm.create_model(arch, pretrained=pretrained, num_classes=num_classes, **options)
 
 

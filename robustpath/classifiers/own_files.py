@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from robustpath.classifiers.sources import python_files
-from robustpath.config.classifier import Classifier
+from robustpath.config.classifier import HUB, Classifier
 from robustpath.errors import UserError, brief
 
 DESCRIPTION_FILE, WEIGHTS_FILE = "classifier.json", "model.safetensors"
@@ -19,6 +19,8 @@ def files_read(entry: Classifier) -> list[Path]:
         files += _checkpoint_files(Path(entry.checkpoint))
     if entry.huggingface:
         files += _huggingface_files(entry.huggingface)
+    if entry.encoder and not entry.encoder.startswith(HUB):
+        files += _huggingface_files(entry.encoder, "encoder")
     if entry.factory:
         files += python_files(factory_parts(entry.factory)[0])
     return files
@@ -65,10 +67,10 @@ def _checkpoint_files(path: Path) -> list[Path]:
     return files
 
 
-def _huggingface_files(name: str) -> list[Path]:
+def _huggingface_files(name: str, key: str = "huggingface") -> list[Path]:
     folder = Path(name)
     if not folder.exists() and HUB_ID.fullmatch(name):
         return []
     if not (folder / "config.json").is_file():
-        raise UserError(f"huggingface: {folder.absolute()} has no config.json; name a hub id or a saved model's folder")
+        raise UserError(f"{key}: {folder.absolute()} has no config.json; name a hub id or a saved model's folder")
     return sorted(file for pattern in HUGGINGFACE_FILES for file in folder.glob(pattern))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
-from robustpath.classifiers import factory
+from robustpath.classifiers import encoders, factory
 from robustpath.classifiers.model import Blueprint, TileClassifier
 from robustpath.classifiers.nets import build_net
 from robustpath.classifiers.own_files import DESCRIPTION_FILE, WEIGHTS_FILE
@@ -42,6 +42,8 @@ def load_classifier(path: str | os.PathLike[str], *, trust_code: bool = False) -
         from robustpath.classifiers import huggingface  # here, since transformers takes seconds to import
 
         net = huggingface.build(blueprint.origin)
+    elif blueprint.arch == encoders.ARCH:
+        net = encoders.rebuild(blueprint)
     else:
         width = blueprint.reading["width"] if blueprint.reading else len(blueprint.classes)
         net = build_net(blueprint.arch, width, blueprint.input_size, blueprint.options)

@@ -43,6 +43,11 @@ class Budgeted(Section):
         return [(self.norm, eps, self.rounded) for eps in self.eps]
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments of `attack_named`."""
+        raise NotImplementedError
+
+    @property
     def is_triage_of_all_tiles(self) -> bool:
         return self.method.lower() in TRIAGE_METHODS and self.tiles is None
 

@@ -1,6 +1,6 @@
 """An entry under `classifiers`."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -20,6 +20,12 @@ from robustpath.config.base import (
 
 # Architectures of our own, and the module under robustpath.classifiers that holds each. The rest are others'.
 FAMILIES = {"wasa_small": "wasa", "wasa_tiny": "wasa", "dct": "dct", "dct_tiny": "dct", "histogram": "histogram"}
+HUB = ("hf-hub:", "hf_hub:")  # before the hub id of a timm model
+# Weights that are already trained need smaller steps. An entry's own keys come first.
+FINE_TUNING: dict[str, dict[str, Any]] = {
+    "start_from": {"lr": 3e-4, "ema": 0.99},
+    "fare": {"lr": 1e-5, "weight_decay": 1e-4, "epochs": 2, "warmup_epochs": 0.2},
+}
 
 
 class Augment(Section):
@@ -37,6 +43,8 @@ class Augment(Section):
     """Reflect-pad by this share of the tile, then crop at random. Leave at 0 for PCam."""
     erase: Share = 0.0
     """Chance of erasing a random rectangle."""
+    window: TileSize | None = None
+    """Train on random squares of this side, which is faster and more varied. Only where any part shows the class."""
 
 
 class AdversarialTraining(Section):
@@ -46,6 +54,12 @@ class AdversarialTraining(Section):
     """PGD steps for each batch. One step tends to collapse."""
     ramp_epochs: Number = 1
     """Epochs over which the budget grows from 0."""
+
+
+class RobustTraining(AdversarialTraining):
+    awp: Share = 0.0
+    """Weight perturbation: once the budget has grown, learn at weights that are each moved uphill by this share of
+    their layer's length. 0 is off."""
 
 
 class StainTraining(Section):
@@ -62,7 +76,8 @@ class Classifier(Section):
     """`wasa_small`, `wasa_tiny`, `dct`, `dct_tiny`, `histogram`, a timm name such as `resnet50.a1_in1k`, or
     `torchvision:NAME`."""
     options: Options = {}
-    """Arguments of the architecture, such as WaSA-Net's `levels`, `keep_ratio` and `priors`."""
+    """Arguments of the architecture, such as WaSA-Net's `levels`, `keep_ratio` and `priors`. `cut_after: N` keeps a
+    timm backbone only up to its stage N."""
     pretrained: bool = False
     """Start from timm's pretrained weights (a download)."""
     input_size: TileSize | None = None
@@ -82,9 +97,22 @@ class Classifier(Section):
     """Your Python function that returns a module, as `file.py:function`."""
     classes: tuple[str, ...] | None = None
     """Class names in the order of your model's outputs."""
+    start_from: str | None = None
+    """[Harden](hardening.md) a copy of that entry, your own model. `lr` is then 3e-4 and `ema` 0.99 unless given."""
+
+    encoder: UserPath | None = None
+    """A [foundation model](foundation.md), frozen under a linear probe: `hf-hub:ID` for timm, else a transformers id or
+    folder."""
+    embedding: Literal["default", "class+mean"] = "default"
+    """`encoder`: its `default` pooling, or `class+mean`, the class token joined to the mean patch token."""
+    fare: AdversarialTraining | None = None
+    """`encoder`: fine-tune it against this attack first, without labels. `lr` is then 1e-5, `weight_decay` 1e-4,
+    `epochs` 2 and `warmup_epochs` 0.2 unless given."""
 
     epochs: PositiveCount = 10
-    """Passes over the training tiles. The best one by validation accuracy is kept."""
+    """Passes over the training tiles."""
+    keep: Literal["best", "last"] = "best"
+    """The epoch whose weights are kept: the `best` on the validation tiles, or the `last`."""
     batch_size: PositiveCount = 64
     """Tiles in a step, over all processes."""
     optimizer: Literal["adamw", "adam"] = "adamw"
@@ -113,7 +141,7 @@ class Classifier(Section):
     """Stop after this many epochs without a better validation accuracy; 0 never stops early."""
     augment: Augment = Augment()
     """Augmentation."""
-    adversarial: AdversarialTraining | None = None
+    adversarial: RobustTraining | None = None
     """PGD adversarial training. The best epoch is then chosen by accuracy under that attack too."""
     worst_stain: StainTraining | None = None
     """Training on each tile's worst stain, before any `adversarial` attack. It counts toward the best epoch too."""
@@ -123,9 +151,33 @@ class Classifier(Section):
         """Whether this is the user's own model, which is evaluated and never trained."""
         return any((self.checkpoint, self.huggingface, self.factory))
 
+    @model_validator(mode="before")
+    @classmethod
+    def _fine_tuning_defaults(cls, raw: Any) -> Any:
+        for key, defaults in FINE_TUNING.items():
+            if isinstance(raw, dict) and raw.get(key) is not None:
+                return defaults | raw
+        return raw
+
+    @model_validator(mode="after")
+    def _keys_fit_kind(self) -> Self:
+        network = ("options", "input_size", "mean", "std", "checkpoint", "pretrained")
+        training = ("adversarial", "worst_stain")
+        for is_kind, keys, reason in (
+            (self.start_from, network, "the entry under `start_from` describes the model; remove this key"),
+            (self.encoder, ("checkpoint", "pretrained"), "an encoder brings its own weights; remove this key"),
+            (self.encoder, training, "an encoder is frozen, or fine-tuned by `fare`; remove this key"),
+            (self.is_imported, training, "your own model is only evaluated; harden it in a new entry with start_from"),
+            (not self.encoder, ("fare", "embedding"), "it applies to an `encoder`; remove this key"),
+        ):
+            for key in keys if is_kind else ():
+                if getattr(self, key) != Classifier.model_fields[key].default:
+                    raise KeyedError(key, reason)
+        return self
+
     @model_validator(mode="after")
     def _names_one_model(self) -> Self:
-        given = [key for key in ("arch", "huggingface", "factory") if getattr(self, key)]
+        given = [key for key in ("arch", "huggingface", "factory", "encoder", "start_from") if getattr(self, key)]
         if len(given) > 1:
             raise KeyedError(given[1], f"give either {given[0]} or {given[1]}, not both")
         if not given and not self.checkpoint:
@@ -138,9 +190,6 @@ class Classifier(Section):
             raise KeyedError("factory", "write it as file.py:function")
         if self.pretrained and (self.is_imported or self.arch in FAMILIES or str(self.arch).startswith("torchvision:")):
             raise KeyedError("pretrained", "only a timm architecture trained here can start from it; set it to false")
-        for key in ("adversarial", "worst_stain"):
-            if self.is_imported and getattr(self, key):
-                raise KeyedError(key, "your own model is evaluated, not trained; remove this key")
         if self.classes and not self.is_imported:
             raise KeyedError("classes", "a model trained here takes its classes from the data; remove this key")
         if (self.factory or (self.arch and self.checkpoint)) and not self.classes:

@@ -1,14 +1,26 @@
 """The `data` section."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, PlainValidator, model_validator
 
-from robustpath.config.base import Count, KeyedError, PositiveCount, Section, Share, TileSize, UserPath, one_of
+from robustpath.config.base import Count, KeyedError, PositiveCount, Section, Share, TileSize, UserPath, as_list, one_of
 from robustpath.config.tables import SOURCES
 
 PATHMNIST_SIZES = (28, 64, 128, 224)
+MOST_FOLDS = 100
+
+
+def _folds(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        value = tuple(tuple(as_list(fold)) for fold in value)
+        is_sound = len(value) > 1 and all(fold and all(type(name) in (str, int) for name in fold) for fold in value)
+    else:
+        is_sound = value is None or (type(value) is int and 2 <= value <= MOST_FOLDS)
+    if not is_sound:
+        raise ValueError(f"write a number from 2 to {MOST_FOLDS}, or each fold's groups, such as [[a, b], [c, d]]")
+    return value
 
 
 class Data(Section):
@@ -26,6 +38,13 @@ class Data(Section):
     """Share of the tiles for validation, where robustpath makes the split."""
     test_share: Share = 0.15
     """Share of the tiles for testing, where robustpath makes the split."""
+    folds: Annotated[int | tuple[tuple[str | int, ...], ...] | None, PlainValidator(_folds)] = None
+    """[Folds](recipes.md#folds-and-seeds) by patient or slide, in place of any given split: their number, or a list of
+    the groups in each."""
+    fold: PositiveCount | None = None
+    """Run this one of the `folds` alone, counted from 1. Empty runs all, and pools them."""
+    seed: Count | None = None
+    """Seeds the phantom, the split and the folds. Empty means the top-level `seed`."""
     task: Literal["binary", "subtype"] = "binary"
     """`breakhis`: benign against malignant, or the eight subtypes."""
     magnification: Literal[40, 100, 200, 400, "all"] = "all"
@@ -35,8 +54,14 @@ class Data(Section):
     tiles_per_slide: PositiveCount = 72
     """`phantom`: tiles on each slide, spread evenly over the nine classes; at least 9."""
 
+    @property
+    def fold_count(self) -> int:
+        return len(self.folds) if isinstance(self.folds, tuple) else self.folds or 0
+
     @model_validator(mode="after")
     def _fits_source(self) -> Self:
+        if (self.fold or 0) > self.fold_count:
+            raise KeyedError("fold", f"`folds` gives {self.fold_count}; choose among them, or remove this key")
         if self.source in ("folder", "manifest") and not self.root:
             raise KeyedError("root", f"set it to the path of your {self.source}")
         if self.source == "phantom" and self.root:

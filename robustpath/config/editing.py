@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from robustpath.config.loading import MAX_DEPTH, parse_params, read_yaml
 from robustpath.errors import UserError
 
-_PATH_KEYS = {"root", "checkpoint", "huggingface", "factory", "path", "model", "vae", "controlnet"}
+_PATH_KEYS = {"root", "checkpoint", "huggingface", "factory", "encoder", "path", "model", "vae", "controlnet"}
 _TEXT_KEYS = _PATH_KEYS | {"path_pattern", "group_pattern"}
 
 
@@ -30,6 +30,13 @@ def customised(text: str, assignments: Iterable[str], *, absolute_paths: bool = 
         text = stream.getvalue()
     parse_params(read_yaml(text, "params.yaml"))
     return text
+
+
+def with_absolute_paths(text: str) -> str:
+    """The same parameters, valid in another folder."""
+    stream = io.StringIO()
+    YAML().dump(_with_paths("", read_yaml(text, "params.yaml"), absolute=True), stream)
+    return stream.getvalue()
 
 
 def _assign(document: Any, assignment: str, absolute_paths: bool) -> None:
@@ -55,7 +62,7 @@ def _assign(document: Any, assignment: str, absolute_paths: bool) -> None:
 
 
 def _with_paths(key: str, value: Any, absolute: bool) -> Any:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and key != "options":
         return {inner: _with_paths(inner, item, absolute) for inner, item in value.items()}
     if isinstance(value, list):
         return [_with_paths(key, item, absolute) for item in value] if key == "references" else value

@@ -15,7 +15,7 @@ INTRODUCTION = """\
 
 `params.yaml` is validated before any work. A key that is left out takes the default below; presets set others.
 
-- Every section but `lab`, `report` and `runtime` must be present. Write an empty one as `{}`.
+- Every section but `seeds`, `lab`, `report` and `runtime` must be present. Write an empty one as `{}`.
 - Numbers may be written as `1e-4` or `4/255`. Budgets are on pixels in [0, 1].
 - A `NAME` starts with a letter and has letters, digits, `_` or `-`. Add, rename and remove entries freely.
 - An entry under `purifiers` takes every key of `distill`, and inherits the values given there.
@@ -33,6 +33,7 @@ INTRODUCTION = """\
 | `sawr-paper` | The SAWR paper's experiment with Stable Diffusion, for a GPU |
 | `wasa-pathmnist`, `wasa-pcam`, `wasa-breakhis`, `dct-breakhis` | A classifier paper's recipe, then attacks |
 | `own-model` | Attacks on [your own classifier](recipes.md), with no training |
+| `harden` | [Hardening](hardening.md) of your own classifier, with before and after |
 """
 
 

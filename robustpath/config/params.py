@@ -1,8 +1,8 @@
 """The whole of `params.yaml`, and the rules that span its sections."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import model_validator
+from pydantic import PlainValidator, model_validator
 
 from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX, AdaptiveEntry, AttackEntry
 from robustpath.config.base import NONE, Count, KeyedError, Name, Section
@@ -15,10 +15,22 @@ from robustpath.config.overlay import merged
 from robustpath.config.purifier import Autoencoder, Backbone, Distill, Purifier, Teacher
 from robustpath.config.run import EvaluationSettings, Report, Runtime
 
+MOST_SEEDS = 100
+
+
+def _seeds(value: Any) -> Any:
+    if isinstance(value, list | tuple) and all(type(seed) is int and seed >= 0 for seed in value):
+        return tuple(value)
+    if type(value) is int and 1 <= value <= MOST_SEEDS:
+        return value
+    raise ValueError(f"write how many, from 1 to {MOST_SEEDS}, or a list such as [0, 1, 2]")
+
 
 class Params(Section):
     seed: Count
     """Seeds the phantom, the splits, training, the attacked subsets and all noise."""
+    seeds: Annotated[int | tuple[int, ...], PlainValidator(_seeds)] = 1
+    """How many [seeds](recipes.md#folds-and-seeds) to run with, from `seed` up; or a list of further ones."""
     data: Data
     classifiers: dict[Name, Classifier]
     backbone: Backbone
@@ -36,6 +48,21 @@ class Params(Section):
     runtime: Runtime = Runtime()
 
     @property
+    def data_seed(self) -> int:
+        return self.seed if self.data.seed is None else self.data.seed
+
+    @property
+    def runs(self) -> dict[int, list[int | None]]:
+        """For each seed its folds. The first fold of the first seed runs in the workspace itself."""
+        further = self.seeds if isinstance(self.seeds, tuple) else range(self.seed, self.seed + self.seeds)
+        folds = [self.data.fold] if self.data.fold or not self.data.folds else [*range(1, self.data.fold_count + 1)]
+        return {seed: list(folds) for seed in (self.seed, *further)}
+
+    @property
+    def repeats(self) -> list[tuple[int, int | None]]:
+        return [(seed, fold) for seed, folds in self.runs.items() for fold in folds][1:]
+
+    @property
     def defence_names(self) -> list[str]:
         return [*self.purifiers, *self.hardened, *self.defences]
 
@@ -47,6 +74,10 @@ class Params(Section):
     def attackable(self) -> list[str]:
         """A histogram is a clean-accuracy baseline: it has no gradient, so attacks would flatter it."""
         return [name for name, entry in self.classifiers.items() if entry.arch != "histogram"]
+
+    def original_of(self, classifier: str) -> Classifier | None:
+        """The user's own model that this one is a hardened copy of."""
+        return self.classifiers.get(self.classifiers[classifier].start_from or "")
 
     def attacks_on(self, classifier: str) -> list[str]:
         return [name for name, entry in self.attacks.items() if classifier in (entry.classifiers or self.attackable)]
@@ -121,6 +152,10 @@ class Params(Section):
         for name, attack in self.attacks.items():
             for classifier in attack.classifiers or ():
                 _require(f"attacks.{name}.classifiers", classifier, self.attackable)
+        own = [name for name, entry in self.classifiers.items() if entry.is_imported]
+        for name, entry in self.classifiers.items():
+            if entry.start_from:
+                _require(f"classifiers.{name}.start_from", entry.start_from, own)
         for classifier in self.lab.classifiers or ():
             _require("lab.classifiers", classifier, self.attackable)
         for defence in self.lab.defences or ():
@@ -130,6 +165,12 @@ class Params(Section):
         for name, pair in self.adaptive.items():
             _require(f"adaptive.{name}.defence", pair.defence, [*self.defence_names, NONE])
             _require(f"adaptive.{name}.classifier", pair.classifier, self.classifiers_behind(pair.defence))
+        return self
+
+    @model_validator(mode="after")
+    def _folds_are_tested(self) -> Self:
+        if self.data.folds and not self.data.fold and self.evaluation.split != "test":
+            raise KeyedError("evaluation.split", "folds pool their test tiles; write test, or choose one `data.fold`")
         return self
 
     @model_validator(mode="after")

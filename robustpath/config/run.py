@@ -2,13 +2,23 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, PlainValidator
 
-from robustpath.config.base import Count, Number, PositiveCount, Section, TileCount
+from robustpath.config.base import Count, Number, PositiveCount, Section, TileCount, as_list
 
 
 def _switch_as_number(value: Any) -> Any:
     return int(value) if isinstance(value, bool) else value
+
+
+def _as_names(value: Any) -> Any:
+    return [str(name) if type(name) is int else name for name in as_list(() if value is None else value)]
+
+
+def _threshold(value: Any) -> Any:
+    if value in (None, "validation") or (isinstance(value, float) and 0 < value < 1):
+        return value
+    raise ValueError("write a probability between 0 and 1, or validation")
 
 
 class EvaluationSettings(Section):
@@ -22,6 +32,11 @@ class EvaluationSettings(Section):
     """Tiles handled at a time. Changing it makes no stage stale."""
     triage: Annotated[Number, BeforeValidator(_switch_as_number)] = 1
     """The effort of the Triage attack that every headline includes, on all scored tiles. `false` turns it off."""
+    positive: Annotated[tuple[str, ...], BeforeValidator(_as_names)] = ()
+    """The class or classes that count as a finding, such as tumour, for sensitivity, specificity and AUROC."""
+    threshold: Annotated[Literal["validation"] | float | None, PlainValidator(_threshold)] = None
+    """Flag a tile when the `positive` probability reaches this; `validation` chooses it on the validation tiles. Empty
+    flags a tile whose likeliest class is positive."""
 
 
 class Report(Section):

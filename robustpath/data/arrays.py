@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from tqdm import tqdm
 
-from robustpath.data.tileset import About, TileSet
+from robustpath.data.tileset import IN_MEMORY, About, TileSet
 from robustpath.errors import UserError, few
 
 SMALLEST_SIDE = 7  # SSIM's window
@@ -35,7 +35,7 @@ def held_tiles(tiles: Any, labels: Any, groups: Any, classes: Sequence[str] | No
         index["group"] = pd.Series(_column("groups", groups, len(tiles))).fillna("").astype(str)
     digest = hashlib.sha256(b"".join([*pixels.hashes, index.to_csv().encode(), repr(found).encode()])).hexdigest()
     notes = ["The tiles were rounded to 8 bits."] * pixels.was_rounded
-    about = About("arrays", "Your own tiles", "Not stated", "", False, pixels.shape[1], found, digest, notes)
+    about = About(IN_MEMORY, "Your own tiles", "Not stated", "", False, pixels.shape[1], found, digest, notes)
     return TileSet(pixels, index, about)
 
 

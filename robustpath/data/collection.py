@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 SPLITS = ("train", "val", "test")
+INFLATES = "which inflates accuracy"  # a note with these words opens the report
 
 
 class Entry(NamedTuple):

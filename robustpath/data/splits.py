@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from robustpath.config.data import Data
-from robustpath.data.collection import SPLITS, Collection, Entry
+from robustpath.data.collection import INFLATES, SPLITS, Collection, Entry
 from robustpath.data.leaks import straddling
 from robustpath.errors import UserError, few
 
@@ -61,7 +61,7 @@ def choose_splits(labels: Sequence[str], units: np.ndarray, shares: dict[str, fl
     np.add.at(counts, (units, codes), 1)
     sizes, parts = counts.sum(axis=1), counts / counts.sum(axis=0)
     targets = np.array(list(shares.values()))
-    lacking_costs = np.array([_COST_OF_LACKING[split] for split in shares])
+    lacking_costs = np.array([_COST_OF_LACKING.get(split, _COST_OF_LACKING["test"]) for split in shares])
     random = np.random.default_rng(seed)
     tries = [
         _deal(parts, np.argsort(-sizes * random.lognormal(size=len(sizes))), targets, lacking_costs)
@@ -120,7 +120,7 @@ def _make_missing(
     else:
         notes = [
             f"The {pool_name} were split one by one ({made}), as no patient or slide is known. "
-            "Tiles of one patient may lie on both sides, which inflates accuracy."
+            f"Tiles of one patient may lie on both sides, {INFLATES}."
         ]
     if bridges:
         notes.append(f"Groups that share identical tiles were kept on one side: {few(bridges)}.")

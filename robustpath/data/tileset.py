@@ -10,6 +10,8 @@ import pandas as pd
 
 from robustpath.errors import UserError, few
 
+IN_MEMORY = "arrays"  # the source of tiles that have only their positions for names
+
 
 class Pixels(Protocol):
     """Tiles that are read when asked for. A slice or an array of rows gives RGB of shape (rows, height, width, 3)."""
@@ -97,6 +99,12 @@ class _Selection:
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         return self.whole[self.rows[rows]]
+
+
+def has_one_label(index: pd.DataFrame) -> pd.Series:
+    """By group: whether it has several tiles and all of one class, so that the slide or patient has a diagnosis."""
+    labels = index[index["group"] != ""].groupby("group")["label"]
+    return (labels.nunique() == 1) & (labels.size() > 1)
 
 
 def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:

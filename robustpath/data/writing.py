@@ -3,7 +3,7 @@
 import errno
 import shutil
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from tqdm import tqdm
 from robustpath.config.data import Data
 from robustpath.data.collection import Collection
 from robustpath.data.describing import describe, index_csv, pixel_hash
+from robustpath.data.folds import with_fold_as_test
 from robustpath.data.images import to_tile
 from robustpath.data.splits import settle_splits
 from robustpath.data.store import ABOUT_FILE, FORMAT_VERSION, INDEX_FILE, TILES_FILE
@@ -26,6 +27,10 @@ def write_store(collection: Collection, config: Data, seed: int, out: Path) -> N
         replacing(out / TILES_FILE) as tiles_path,
     ):
         hashes, shapes = _write_tiles(collection, config.size, tiles_path)
+        if config.folds:
+            note = f"The tiles are in {config.fold_count} folds by patient or slide, in place of any given split."
+            entries = with_fold_as_test(collection.entries, hashes, config, seed)
+            collection = replace(collection, entries=entries, notes=[*collection.notes, note])
         entries, split_notes = settle_splits(collection, hashes, config, seed)
         index_path.write_bytes(index_csv(entries))
         about = describe(collection, config, entries, hashes, shapes, split_notes)

@@ -21,8 +21,9 @@ from robustpath.config.base import NONE
 from robustpath.data.tileset import TileSet
 from robustpath.defences.base import Defence
 from robustpath.errors import UserError
+from robustpath.evaluation.finding import Finding
 from robustpath.evaluation.lab import score_lab_changes
-from robustpath.evaluation.protocols import attack_adaptively, attack_classifier
+from robustpath.evaluation.protocols import attack_adaptively, attack_classifier, attack_finding
 from robustpath.evaluation.records import ClassifierFacts, DefenceFacts, Evaluation, Trial, census_of, example_count
 from robustpath.evaluation.runner import Runner
 from robustpath.perturbations.base import Perturbation
@@ -67,6 +68,7 @@ def assess(
     defences: Mapping[str, Defence],
     compute: Compute,
     *,
+    finding: Finding,
     lab_changes: Sequence[LabChange] = (),
     lab_attacks: Sequence[Attack[Any]] = (),
     seed: int,
@@ -77,7 +79,7 @@ def assess(
     """Each attack is aimed at the classifier, and then through each defence. `announce` gets the early figures."""
     began, shape = time.monotonic(), tiles.tiles[:1].shape[1:]
     chunk = batch_size or max(1, min(MOST_TILES_AT_ONCE, PIXELS_AT_ONCE // (shape[0] * shape[1])))
-    runner = Runner(Job(compute, seed), tiles.shuffled(seed), chunk=chunk)
+    runner = Runner(Job(compute, seed), tiles.shuffled(seed), chunk=chunk, finding=finding)
     bare = runner.target(classifier, CLASSIFIER)
     defended = [bare.behind(defence, name) for name, defence in defences.items()]
     for each in attacks:
@@ -89,7 +91,9 @@ def assess(
     versions = {package: version(package) for package in LIBRARIES}
 
     def resuming(work: object) -> Runner:
-        key = hashlib.sha256(f"{models} {tiles.about.digest} {work} {seed} {compute} {versions}".encode()).hexdigest()
+        key = hashlib.sha256(
+            f"{models} {tiles.about.digest} {work} {finding} {seed} {compute} {versions}".encode()
+        ).hexdigest()
         return replace(runner, job=Job(compute, seed, cache and cache / key[:24]))
 
     for each in attacks:
@@ -105,6 +109,10 @@ def assess(
         if lab_changes:  # they take a while, and the summary comes after them
             for trial in (trial for trial in found if trial.is_white_box and not each.attack.is_targeted):
                 announce(_left_by(trial, runner.tiles.labels))
+
+    for each in {each.perturbation: each for each in reversed(attacks) if not each.attack.is_targeted}.values():
+        for target in (bare, *defended):
+            trials += attack_finding(resuming(each), each.attack, each.perturbation, target)
 
     singles = [change.singles(tiles) for change in lab_changes]
     if not all(singles):

@@ -9,6 +9,7 @@ from robustpath.attacks.named import attack_named
 from robustpath.attacks.target import Target
 from robustpath.errors import UserError
 from robustpath.evaluation import checks
+from robustpath.evaluation.protocols import attack_finding
 from robustpath.evaluation.records import Trial
 from robustpath.evaluation.runner import Runner
 from robustpath.perturbations.lab import LabChange
@@ -29,7 +30,11 @@ def score_lab_changes(
         searches = [attack for attack in attacks if isinstance(change, attack.searches)]
         for number, attack in enumerate(searches or map(attack_named, change.default_attacks), 1):
             name = attack.label + f".{number}" * (number > 1)
-            trials += [_search(runner, name, attack, change, target) for target in targets]
+            for target in targets:
+                facts: dict[str, Any] = {"lab_change": change.title, "example": runner.example}
+                found = runner.attack(name, attack, change, target, **facts)
+                found += attack_finding(runner, attack, change, target, **facts) if number == 1 else []
+                trials += map(_trimmed, found)
     return trials
 
 
@@ -41,10 +46,9 @@ def _once_each(changes: Sequence[LabChange]) -> list[LabChange]:
     return list(found.values())
 
 
-def _search(runner: Runner, name: str, attack: Attack[Any], change: LabChange, target: Target) -> Trial:
-    row = runner.example
-    (trial,) = runner.attack(name, attack, change, target, lab_change=change.title, example=row)
-    assert trial.changed is not None
+def _trimmed(trial: Trial) -> Trial:
+    assert trial.changed is not None and trial.attack and trial.attack.example is not None
+    row = trial.attack.example
     # Where no change hurts, the unchanged tile is the worst case, and that is no fault.
     sound = [check for check in trial.checks if check.name != checks.CHANGED_TILES]
     return replace(trial, changed=trial.changed[row : row + 1], checks=sound)

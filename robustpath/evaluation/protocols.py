@@ -10,6 +10,7 @@ from robustpath.attacks.adaptive import Adaptive
 from robustpath.attacks.base import Attack
 from robustpath.attacks.square import SquareSearch
 from robustpath.attacks.target import Target
+from robustpath.attacks.triage import Triage
 from robustpath.evaluation import checks
 from robustpath.evaluation.records import Check, Trial
 from robustpath.evaluation.runner import Runner
@@ -62,6 +63,19 @@ def attack_adaptively(
         trial.checks.append(checks.not_beaten(checks.BARE_CLASSIFIER, trial, ours, theirs, rival))
     trial.checks.extend(_check_survivors(runner, trial, attack, perturbation, target))
     return trial
+
+
+def attack_finding(
+    runner: Runner, attack: Attack[Any], perturbation: Perturbation, target: Target, suffix: str = "", **facts: Any
+) -> list[Trial]:
+    """An attack on the class may leave the finding right, which would flatter sensitivity, specificity and AUROC."""
+    whole = attack.with_whole_budget()
+    is_covered = not (runner.finding.differs_from_class or whole.stops_early)
+    if is_covered or attack.is_targeted or not (perturbation.eps and runner.finding.is_positive.any()):
+        return []
+    whole = Triage(whole_budget=True) if whole.stops_early else whole
+    name = f"{whole.label}-finding{suffix}" + "-unrounded" * (not perturbation.rounded)
+    return runner.attack(name, whole, perturbation, target, at_finding=True, **facts)
 
 
 def check_by_attacking_again(few: Runner, trial: Trial, attack: Adaptive, ball: Ball, target: Target) -> list[Check]:

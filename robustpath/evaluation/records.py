@@ -9,6 +9,7 @@ import pandas as pd
 
 from robustpath.config.base import NONE
 from robustpath.data.tileset import About, Pixels
+from robustpath.evaluation.decisions import decide, positive_probability
 
 CONDITION = ["classifier", "defence", "attack", "threat", "norm", "eps"]
 EXAMPLE_TILES, EXAMPLE_PIXELS = 256, 2**21
@@ -54,14 +55,28 @@ class AttackFacts:
     strong: bool = False
     sets_headline: bool = False
     """Whether a headline covers all of its tiles, even where other attacks ran on fewer."""
+    stops_early: bool = False
+    """Whether it leaves a tile as soon as it is fooled. Such tiles give right accuracies, but no AUROC and no drift."""
     shared: bool = False
     """Whether every defence of the classifier is scored on these same tiles, as in the SAWR paper."""
     control_for: str = ""
     """The adaptive attack that this one repeats on the bare classifier."""
+    at_finding: bool = False
+    """Whether it aimed to turn a positive tile negative and a negative one positive, and not at any wrong class."""
     lab_change: str = ""
     """For a change of stain or scanner, its title without the strength."""
     example: int | None = None
     """Under a lab change, the one tile whose versions `Trial.changed` holds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Failures:
+    """The pixels of a few tiles that were wrong on the first draw and, under a change, right before it."""
+
+    rows: np.ndarray
+    clean: np.ndarray
+    changed: np.ndarray | None = None
+    purified: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +90,9 @@ class Trial:
     parameters: int = 0
     """Of the classifier that was scored."""
     measures: dict[str, np.ndarray] = field(default_factory=dict)
-    """Under attack: `unchanged`, the attack's own, and for a targeted one `target`. On clean tiles, a classifier that
-    can be inspected gives `band_weights`, and `selected` for the first few."""
+    """Under attack: `unchanged`, the attack's own, and for a targeted one `target`. For a foundation model,
+    `embedding_drift`. On clean tiles: the `threshold` of a finding, if there is one; and from a classifier that can be
+    inspected, `band_weights`, and `selected` for the first few."""
     fidelity: dict[str, np.ndarray] = field(default_factory=dict)
     """Each metric of what the classifier saw against the clean tile."""
     changed: Pixels | None = None
@@ -84,6 +100,7 @@ class Trial:
     purified: Pixels | None = None
     """The defence's first draw. Where several classifiers saw it, only the first trial has it, and its fidelity."""
     checks: list[Check] = field(default_factory=list)
+    failures: Failures | None = None
 
     def __len__(self) -> int:
         return self.probabilities.shape[1]
@@ -96,7 +113,7 @@ class Trial:
     @cached_property
     def votes(self) -> np.ndarray:
         """(tiles, classes): the draws that named each class."""
-        return (self.probabilities.argmax(-1)[..., None] == np.arange(self.probabilities.shape[-1])).sum(0)
+        return (self.probabilities.argmax(-1)[..., None] == np.arange(self.probabilities.shape[-1])).sum(0, np.int32)
 
     @property
     def predictions(self) -> np.ndarray:
@@ -118,6 +135,8 @@ class ClassifierFacts:
     adversarial: bool = False
     history: list[dict[str, float]] = field(default_factory=list)
     """A row for each epoch, if it was trained here."""
+    hardened_from: str = ""
+    """The classifier that this one was before it was hardened."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +153,7 @@ class Evaluation:
 
     about: About
     tiles: pd.DataFrame
-    """id, group and label, in the order of evaluation. Its index is each tile's row in the set that was given."""
+    """id, group, label and perhaps fold, in the order of evaluation. Its index is each tile's row as it was given."""
     clean: Pixels | None
     """The tiles' pixels: all, or the first few."""
     trials: list[Trial]
@@ -142,7 +161,6 @@ class Evaluation:
     defences: dict[str, DefenceFacts] = field(default_factory=dict)
     seed: int = 0
     split: str = "test"
-    fold: int = 0
     positive: list[str] = field(default_factory=list)
     """The classes that count as a finding, such as tumour."""
     census: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -151,21 +169,42 @@ class Evaluation:
     """For each stage its seconds and, where known, device, precision, processes, versions and resumed."""
     lab_trials: list[Trial] = field(default_factory=list)
     """Under changes of stain and scanner. They stand apart from `trials`, so that none can enter a headline."""
+    other_seeds: list["Evaluation"] = field(default_factory=list)
+    """The same study, trained and attacked again. They show the spread, and enter no other figure."""
 
     @cached_property
     def labels(self) -> np.ndarray:
         return pd.Index(self.about.classes).get_indexer(self.tiles["label"])
 
+    @cached_property
+    def is_positive(self) -> np.ndarray:
+        """For each class."""
+        return np.isin(self.about.classes, self.positive)
+
+    @property
+    def all_trials(self) -> list[Trial]:
+        return [*self.trials, *self.lab_trials]
+
     @property
     def predictions(self) -> pd.DataFrame:
         """A row for each tile and condition. Within a condition, tiles are in the order in which they were given."""
-        trials = [*self.trials, *self.lab_trials]
-        return pd.concat([self._rows(trial).sort_index() for trial in trials], ignore_index=True)
+        return pd.concat(map(self.rows_of, self.all_trials), ignore_index=True)
 
-    def _rows(self, trial: Trial) -> pd.DataFrame:
+    def thresholds(self, classifier: str, defence: str) -> np.ndarray | None:
+        """For each tile, since each fold may have its own."""
+        clean = Condition(classifier, defence)
+        return next((trial.measures.get("threshold") for trial in self.trials if trial.condition == clean), None)
+
+    def decisions(self, trial: Trial) -> np.ndarray:
+        """(draws, tiles): the class that a lab would act on, which a threshold may make other than the likeliest."""
+        thresholds = self.thresholds(trial.condition.classifier, trial.condition.defence)
+        return decide(trial.probabilities, self.is_positive, None if thresholds is None else thresholds[: len(trial)])
+
+    def rows_of(self, trial: Trial) -> pd.DataFrame:
         names, rows, labels = np.array(self.about.classes, object), np.arange(len(trial)), self.labels[: len(trial)]
         targets = trial.measures.get("target")
-        return self.tiles.iloc[: len(trial)][["id", "group", "label"]].assign(
+        first_draw, tiles = trial.probabilities[0], self.tiles.iloc[: len(trial)]
+        table = tiles[["id", "group", "label"]].assign(
             **asdict(trial.condition),
             target="" if targets is None else names[targets],
             prediction=names[trial.predictions],
@@ -176,7 +215,12 @@ class Evaluation:
             rounded=trial.attack is None or trial.attack.rounded,
             label_probability=trial.probabilities.mean(0)[rows, labels].astype(float).round(6),
             smallest_flip=trial.measures.get("smallest_flip", np.nan) if trial.is_white_box else np.nan,
+            positive_probability=positive_probability(first_draw, self.is_positive) if self.positive else np.nan,
+            positive_draws=self.is_positive[self.decisions(trial)].sum(0),
+            embedding_drift=np.round(trial.measures.get("embedding_drift", np.nan), 6),
+            fold=tiles.get("fold", 0),
         )
+        return table.sort_index()
 
 
 def census_of(index: pd.DataFrame, classes: list[str]) -> dict[str, dict[str, Any]]:

@@ -10,6 +10,7 @@ from robustpath.attacks.library import LibraryAttack
 from robustpath.attacks.target import Target
 from robustpath.data.tileset import TileSet
 from robustpath.imaging.batches import to_batch
+from robustpath.perturbations.ball import Ball
 from robustpath.perturbations.base import Perturbation
 from robustpath.runtime.compute import Compute
 from robustpath.runtime.seeds import TileGenerators
@@ -24,6 +25,6 @@ def rehearse(attack: Attack[Any], perturbation: Perturbation, tiles: TileSet, co
     stand_in = nn.Sequential(nn.AdaptiveAvgPool2d(GRID), nn.Flatten(), nn.Linear(3 * GRID**2, classes))
     target = Target(stand_in, batch, compute)
     attack.settings(target, perturbation)
-    if isinstance(attack, LibraryAttack) and perturbation.eps:
+    if isinstance(attack, LibraryAttack) and isinstance(perturbation, Ball) and perturbation.eps:
         predicted = target.classifier(batch).argmax(1)  # libraries skip the tiles that are wrong already
         attack(target, batch, (predicted + attack.targeted) % classes, perturbation, TileGenerators.of(batch))

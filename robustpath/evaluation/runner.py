@@ -11,19 +11,23 @@ from torch import Tensor
 from robustpath.attacks.base import Attack
 from robustpath.attacks.target import Target
 from robustpath.data.batches import labelled_batch
-from robustpath.data.tileset import Pixels, TileSet
-from robustpath.errors import UserError
+from robustpath.data.tileset import Pixels, TileSet, has_one_label
 from robustpath.evaluation import checks
+from robustpath.evaluation.drift import has_encoder
+from robustpath.evaluation.failures import FailureKeeper, Judge
 from robustpath.evaluation.fidelity import fidelity_of
+from robustpath.evaluation.finding import NO_FINDING, Finding
 from robustpath.evaluation.records import AttackFacts, Condition, Trial, example_count
+from robustpath.evaluation.scoring import Scored, score
 from robustpath.imaging.batches import to_batch, to_levels, to_pixels
 from robustpath.perturbations.base import Perturbation
 from robustpath.perturbations.lab import LabChange
-from robustpath.runtime.job import Arrays, ChunkRows, Job, spans_of
-from robustpath.runtime.seeds import TileGenerators, derive_seed, seed_globals
+from robustpath.runtime.job import Arrays, ChunkRows, Job
+from robustpath.runtime.seeds import TileGenerators
 
 TOKEN_MAP_TILES = 32
 BRIEF_TILES = 8
+FAILURES_KEPT, BRIEF_SHARE = 64, 8  # of an attack; a change of stain or scanner keeps an eighth as many
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Runner:
     """Otherwise only the first few are kept as pixels, so that memory does not grow with the set."""
     is_brief: bool = False
     """Whether to skip fidelity, and keep the pixels of very few tiles."""
+    finding: Finding = NO_FINDING
 
     @property
     def example(self) -> int:
@@ -61,7 +66,11 @@ class Runner:
             maps = selected[: max(0, TOKEN_MAP_TILES - span.start)].float().mean(1)
             return {"measure/band_weights": weights.cpu().numpy(), "measure/selected": maps.cpu().numpy()}
 
-        return self._run("clean", Condition(""), None, scored, self.chunk, inspected)
+        trials = self._run("clean", Condition(""), None, scored, self.chunk, inspected)
+        for trial, target in zip(trials, scored, strict=True):
+            if (threshold := self._threshold(target)) is not None:
+                trial.measures["threshold"] = np.full(len(trial), threshold)
+        return trials
 
     def attack(
         self,
@@ -75,6 +84,7 @@ class Runner:
         **facts: Any,
     ) -> list[Trial]:
         """A trial for each target in `scored`, which by default is the one attacked."""
+        attack = attack.with_whole_budget() if self._reads_probabilities(attacked) else attack
         threat = threat or ("adaptive" if attacked.is_defended else "classifier")
         ran = AttackFacts(
             str(perturbation),
@@ -83,8 +93,12 @@ class Runner:
             perturbation.rounded,
             attack.is_strong(attacked, perturbation),
             attack.sets_headline,
+            attack.stops_early,
             **facts,
         )
+        aim, is_positive = attacked, torch.tensor(self.finding.is_positive, device=self.job.compute.device)
+        if ran.at_finding:
+            aim = attacked.deciding(is_positive, self._threshold(attacked))
 
         def change(span: slice) -> Arrays:
             tiles, labels = self._batch(span)
@@ -93,7 +107,8 @@ class Runner:
                 labels = measures["target"] = self._wrong_classes(tiles, labels)
             if perturbation.eps:
                 generators = TileGenerators.of(tiles, self.job.seed, "attack")
-                result = attack(attacked, tiles, labels, perturbation, generators)
+                labels = is_positive[labels].long() if ran.at_finding else labels
+                result = attack(aim, tiles, labels, perturbation, generators)
                 tiles, measures = result.tiles, measures | result.measures
                 if result.warnings is not None:
                     found["warnings"] = np.array(result.warnings, dtype=str)
@@ -109,18 +124,22 @@ class Runner:
 
     def apply(self, changes: Sequence[LabChange], scored: Sequence[Target]) -> list[Trial]:
         """A trial for each change and target. A chunk is read once for all. Each version meets one draw of noise."""
-        once, example = replace(self, draws=1, is_brief=True), self.example
+        brief, example = replace(self, is_brief=True), self.example
+        keepers = [[brief._keeper() for _ in scored] for _ in changes]
 
         def work(span: slice) -> Arrays:
-            clean, groups, arrays = self.tiles.tiles[span], self.tiles.index["group"].iloc[span].tolist(), {}
+            clean, groups, arrays = self.tiles.tiles[span], self.tiles.index["group"].iloc[span].tolist(), Arrays()
             tiles, is_example = to_batch(clean, self.job.compute.device), np.arange(span.start, span.stop) == example
+            judge = self._judge(span, clean, scored)
             for at, change in enumerate(changes):
-                parts = []
+                parts: list[Arrays] = []
                 for version in change.versions(tiles, groups, TileGenerators.of(tiles, self.job.seed, "attack")):
                     change.verify(clean, changed := to_pixels(version))
+                    found = score(scored, clean, changed, 1, self.job.seed)
+                    arrays |= {} if parts else _under(at, judge.failures(keepers[at], changed, found))
                     part = {"changed": changed[is_example, None], "same": (changed == clean).all((1, 2, 3))[:, None]}
-                    parts.append(part | once._score_in_passes(scored, clean, changed, True))
-                arrays |= {f"{at}/{key}": np.concatenate([part[key] for part in parts], 1) for key in parts[0]}
+                    parts.append(part | _records(found))
+                arrays |= _under(at, {key: np.concatenate([part[key] for part in parts], 1) for key in parts[0]})
             return arrays
 
         title, trials = f"{_pair(scored[0])}, stain and scanner", []
@@ -128,16 +147,17 @@ class Runner:
         for at, change in enumerate(changes):
             condition = Condition("", attack=change.drawn_as, norm=change.name, eps=change.eps)
             ran = AttackFacts(str(change), [], {}, lab_change=change.title, example=example)
-            trials += [
-                Trial(
+            for number, target in enumerate(scored):
+                own = _below(found, f"{at}/{number}/")
+                trial = Trial(
                     replace(condition, classifier=target.name, defence=target.defence_name),
-                    found[f"{at}/{number}/probabilities"].swapaxes(0, 1),
+                    own["probabilities"].swapaxes(0, 1),
                     ran,
-                    measures={"unchanged": found[f"{at}/same"].all(1)},
+                    measures={"unchanged": np.min(found[f"{at}/same"], 1)} | _drift(own.get("drift")),
                     changed=None if number else found[f"{at}/changed"][0],
+                    failures=keepers[at][number].gathered(_below(own, "failures/")),
                 )
-                for number, target in enumerate(scored)
-            ]
+                trials.append(trial)
         return trials
 
     def rescore(self, trial: Trial, scored: Target) -> Trial:
@@ -151,7 +171,7 @@ class Runner:
 
         (again,) = part._run(title, trial.condition, trial.attack, [scored], self.chunk, stored)
         measures = {key: values[: len(again)] for key, values in trial.measures.items()}
-        return replace(again, measures=measures, changed=None, checks=[])
+        return replace(again, measures=measures | again.measures, changed=None, checks=[])
 
     def _run(
         self,
@@ -162,15 +182,25 @@ class Runner:
         size: int,
         change: Callable[[slice], Arrays],
     ) -> list[Trial]:
-        count = len(self.tiles)
+        count, keepers = len(self.tiles), [self._keeper() for _ in scored]
         kept = count if self.keeps_all_tiles else min(count, example_count(self.tiles.tiles[:1].shape[1:]))
         kept = min(kept, BRIEF_TILES) if self.is_brief else kept
+        # Where several classifiers saw the same pixels, those and their fidelity go with the first.
+        names = [target.defence_name for target in scored]
+        measured = [at for at, each in enumerate(scored) if names.index(names[at]) == at and (ran or each.is_defended)]
 
         def work(span: slice) -> Arrays:
             arrays, clean = change(span), self.tiles.tiles[span]
-            arrays |= self._score_in_passes(scored, clean, arrays.get("changed", clean), bool(ran))
-            images = [key for key in arrays if key.rpartition("/")[2] in ("changed", "purified")]
-            return arrays | {key: arrays[key][: max(0, kept - span.start)].copy() for key in images}
+            changed, examples = arrays.get("changed", clean), slice(max(0, kept - span.start))
+            found = score(scored, clean, changed, self.draws, self.job.seed)
+            arrays |= _records(found) | self._judge(span, clean, scored).failures(
+                keepers, changed if ran else None, found
+            )
+            for number in () if self.is_brief else measured:
+                if (purified := found[number].purified) is not None:
+                    arrays[f"{number}/purified"] = purified[examples].copy()
+                arrays |= _under(f"{number}/fidelity", fidelity_of(clean, changed if purified is None else purified))
+            return arrays | ({"changed": changed[examples].copy()} if ran else {})
 
         chunks = self.job.in_chunks(f"{_pair(scored[0])}, {title}", count, size, work)
 
@@ -185,48 +215,32 @@ class Runner:
                 chunks.joined(f"{number}/probabilities")[""].swapaxes(0, 1),
                 ran,
                 sum(weight.numel() for weight in target.classifier.parameters()),
-                measures,
+                measures | _drift(chunks.joined(f"{number}/drift").get("")),
                 fidelity,
                 pixels("changed") if ran and number == 0 else None,
                 pixels(f"{number}/purified") if fidelity and target.is_defended else None,
+                failures=keepers[number].gathered(chunks.joined(f"{number}/failures/")),
             )
             if ran and number == 0:
                 trial.checks.extend(checks.of_attack(trial, self.tiles.labels, chunks.joined("warnings").get("")))
             trials.append(trial)
         return trials
 
-    def _score_in_passes(
-        self, scored: Sequence[Target], clean: np.ndarray, changed: np.ndarray, is_attacked: bool
-    ) -> Arrays:
-        # The global generators can be seeded for a tile only if it goes through alone.
-        passes = spans_of(len(clean), 1 if any(target.has_global_noise for target in scored) else self.chunk)
-        parts = [self._score(scored, clean[at], changed[at], is_attacked) for at in passes]
-        return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    def _reads_probabilities(self, target: Target) -> bool:
+        """AUROC, drift and a group's diagnosis would all be flattered by tiles that were left at the boundary."""
+        is_the_finding = self.finding.is_positive.any() and not self.finding.differs_from_class
+        return bool(is_the_finding or has_encoder(target) or has_one_label(self.tiles.index).any())
 
-    @torch.no_grad()
-    def _score(self, scored: Sequence[Target], clean: np.ndarray, changed: np.ndarray, is_attacked: bool) -> Arrays:
-        """In float32, with noise that no attack has seen. Targets that share a defence share its draws."""
-        device, arrays, drawn = self.job.compute.device, {}, dict[str, list[Tensor]]()
-        tiles = to_batch(changed, device)
-        for number, target in enumerate(scored):
-            # Every condition meets the same noise, so that differences between them are not the noise's.
-            generators = TileGenerators.of(to_batch(clean[: len(clean) * target.is_random]), self.job.seed, "scoring")
-            if target.has_global_noise:
-                seed_globals(derive_seed(generators.each[0].initial_seed()))
-            if target.defence_name not in drawn:
-                draws = self.draws if target.defence.is_random else 1
-                shown = drawn[target.defence_name] = [target.shown(tiles, generators) for _ in range(draws)]
-                if target.is_defended and not self.is_brief:
-                    arrays[f"{number}/purified"] = to_pixels(shown[0])
-                if (target.is_defended or is_attacked) and not self.is_brief:
-                    metrics = fidelity_of(clean, arrays.get(f"{number}/purified", changed))
-                    arrays |= {f"{number}/fidelity/{name}": values for name, values in metrics.items()}
-            shown = drawn[target.defence_name]
-            logits = torch.stack([target.classifier(shown[n % len(shown)]) for n in range(target.draws(self.draws))], 1)
-            if not logits.isfinite().all():
-                raise UserError(f"{target.name} gave outputs that are not finite; check that it did not diverge")
-            arrays[f"{number}/probabilities"] = logits.softmax(-1).cpu().numpy()
-        return arrays
+    def _threshold(self, target: Target) -> float | None:
+        return self.finding.threshold_for(target, self.job.seed)
+
+    def _keeper(self) -> FailureKeeper:
+        most = min(FAILURES_KEPT, example_count(self.tiles.tiles[:1].shape[1:]))
+        return FailureKeeper(self.tiles.labels, most // BRIEF_SHARE if self.is_brief else most)
+
+    def _judge(self, span: slice, clean: np.ndarray, scored: Sequence[Target]) -> Judge:
+        thresholds = [self._threshold(target) for target in scored]
+        return Judge(span, clean, self.tiles.labels[span], scored, self.finding.is_positive, thresholds, self.job.seed)
 
     def _batch(self, span: slice) -> tuple[Tensor, Tensor]:
         return labelled_batch(self.tiles, span, self.job.compute.device)
@@ -235,6 +249,23 @@ class Runner:
         classes = len(self.tiles.about.classes)
         shares = TileGenerators.of(tiles, self.job.seed, "target").sample(torch.rand, labels[:, None])[:, 0]
         return (labels + 1 + (shares * (classes - 1)).long()) % classes
+
+
+def _records(found: Sequence[Scored]) -> Arrays:
+    arrays = {f"{number}/probabilities": each.probabilities for number, each in enumerate(found)}
+    return arrays | {f"{at}/drift": each.drift[:, None] for at, each in enumerate(found) if each.drift is not None}
+
+
+def _under(prefix: object, arrays: Arrays) -> Arrays:
+    return {f"{prefix}/{name}": values for name, values in arrays.items()}
+
+
+def _below(arrays: Arrays, prefix: str) -> Arrays:
+    return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
+
+
+def _drift(by_version: np.ndarray | None) -> Arrays:
+    return {} if by_version is None else {"embedding_drift": by_version.mean(1)}
 
 
 def _pair(target: Target) -> str:

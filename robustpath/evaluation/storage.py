@@ -1,6 +1,7 @@
 """Trials and evaluations on disk: JSON and NumPy arrays, with no pickle."""
 
 import json
+import shutil
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -18,6 +19,7 @@ from robustpath.evaluation.records import (
     Condition,
     DefenceFacts,
     Evaluation,
+    Failures,
     Trial,
     example_count,
 )
@@ -25,7 +27,8 @@ from robustpath.runtime.files import read_description, replacing, write_descript
 
 FORMAT_VERSION = 1
 TRIALS_FILE, EVALUATION_FILE = "trials.json", "evaluation.json"
-_PLAIN = ("seed", "split", "fold", "positive", "census", "timings")
+OTHER_SEEDS = "other_seeds"
+_PLAIN = ("seed", "split", "positive", "census", "timings")
 _TILES_AT_ONCE = 64
 
 
@@ -36,6 +39,8 @@ def save_trials(trials: Sequence[Trial], folder: Path, most_tiles: int | None = 
         arrays: dict[str, Any] = {"probabilities": trial.probabilities}
         for part in ("measures", "fidelity"):
             arrays |= {f"{part}/{name}": values for name, values in getattr(trial, part).items()}
+        if trial.failures and most_tiles != 0:
+            arrays |= {f"failures/{name}": each for name, each in vars(trial.failures).items() if each is not None}
         np.savez(folder / f"{number}.npz", **arrays)
         for part in ("changed", "purified"):
             _save_pixels(getattr(trial, part), folder / f"{number}.{part}.npy", most_tiles)
@@ -57,8 +62,9 @@ def load_trials(folder: Path) -> list[Trial]:
     for number, fields in enumerate(read_description(folder / TRIALS_FILE, FORMAT_VERSION)["trials"]):
         with np.load(folder / f"{number}.npz") as stored:
             parts: dict[str, Any] = {"probabilities": stored["probabilities"]}
-            for part in ("measures", "fidelity"):
+            for part in ("measures", "fidelity", "failures"):
                 parts[part] = {key.partition("/")[2]: stored[key] for key in stored if key.startswith(f"{part}/")}
+        parts["failures"] = Failures(**parts["failures"]) if parts["failures"] else None
         parts |= {part: _load_pixels(folder / f"{number}.{part}.npy") for part in ("changed", "purified")}
         attack, checks = fields["attack"] and AttackFacts(**fields["attack"]), [Check(**c) for c in fields["checks"]]
         condition = Condition(**fields["condition"])
@@ -73,7 +79,10 @@ def save_evaluation(evaluation: Evaluation, folder: Path, tissue: bool = True) -
         raise UserError(f"{folder} holds other files; name a new folder for the evaluation")
     description.unlink(missing_ok=True)  # it is written last, so that half of a save never loads
     examples = example_count(evaluation.clean[:1].shape[1:]) if tissue and evaluation.clean is not None else 0
-    trials = [*evaluation.trials, *evaluation.lab_trials]
+    trials = evaluation.all_trials
+    shutil.rmtree(folder / OTHER_SEEDS, ignore_errors=True)
+    for other in evaluation.other_seeds:
+        save_evaluation(other, folder / OTHER_SEEDS / str(other.seed), tissue=False)
     save_trials(trials, folder, examples)
     _save_pixels(evaluation.clean, folder / "clean.npy", examples)
     for file in folder.glob("*.np[yz]"):  # of an earlier evaluation with more trials
@@ -84,7 +93,8 @@ def save_evaluation(evaluation: Evaluation, folder: Path, tissue: bool = True) -
         "classifiers": {name: asdict(facts) for name, facts in evaluation.classifiers.items()},
         "defences": {name: asdict(facts) for name, facts in evaluation.defences.items()},
         **{key: getattr(evaluation, key) for key in _PLAIN},
-        "tiles": json.loads(evaluation.tiles[["id", "group", "label"]].to_json(orient="split")),
+        "tiles": json.loads(evaluation.tiles.to_json(orient="split")),
+        "other_seeds": [other.seed for other in evaluation.other_seeds],
     }
     write_description(description, FORMAT_VERSION, fields)
 
@@ -101,6 +111,7 @@ def read_evaluation(folder: Path) -> Evaluation:
         {name: ClassifierFacts(**facts) for name, facts in fields["classifiers"].items()},
         {name: DefenceFacts(**facts) for name, facts in fields["defences"].items()},
         lab_trials=lab_trials,
+        other_seeds=[read_evaluation(folder / OTHER_SEEDS / str(int(seed))) for seed in fields["other_seeds"]],
         **{key: fields[key] for key in _PLAIN},
     )
 

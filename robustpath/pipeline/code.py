@@ -13,8 +13,8 @@ _PACKAGE = Path(__file__).parents[1]
 
 _TILES = "data.store data.tileset data.batches imaging.batches runtime.files"
 _TRAINING = (
-    f"{_TILES} imaging.colours imaging.deconvolution imaging.stains runtime.compute runtime.job runtime.placing "
-    "runtime.seeds runtime.weights training.augment training.loop"
+    f"{_TILES} imaging.colours imaging.deconvolution imaging.stains runtime.compute runtime.hub runtime.job "
+    "runtime.placing runtime.seeds runtime.weights training.augment training.loop"
 )
 _DIFFUSION = f"{_TRAINING} defences.base defences.description defences.diffusion training.objective"
 _AGAINST_ATTACK = f"{_DIFFUSION} classifiers runtime.reshaping runtime.speed training.attack"
@@ -23,6 +23,9 @@ _EVALUATING = (
     f"{_DEFENDING} classifiers perturbations attacks evaluation pipeline.evaluating config.attack config.budgets "
     "config.lab"
 )
+_FITTING = (
+    "training.attack training.classifier training.criteria training.obtaining training.probing training.validation"
+)
 _CHECKING = f"{_EVALUATING} training pipeline.preflight"
 
 # A package stands for all that is in it.
@@ -30,7 +33,7 @@ DECLARED = {
     "check": _CHECKING,
     "fetch": "data imaging.batches imaging.stains runtime.files",
     "rehearse": _CHECKING,
-    "classifier": f"{_TRAINING} classifiers training.attack training.classifier training.obtaining",
+    "classifier": f"{_TRAINING} classifiers {_FITTING}",
     "autoencoder": f"{_DIFFUSION} training.autoencoder training.backbones",
     "teacher": f"{_DIFFUSION} training.backbones training.teacher",
     "distill": f"{_AGAINST_ATTACK} imaging.wavelets losses training.distillation",
@@ -38,6 +41,7 @@ DECLARED = {
     "defence": _DEFENDING,
     **dict.fromkeys(("score", "attack", "triage", "purify", "adaptive", "lab", "lab_behind"), _EVALUATING),
     "report": f"{_EVALUATING} data.collection analysis report pipeline.gathering",
+    "repeats": f"{_CHECKING} data losses analysis report pipeline.gathering pipeline.repeating",
 }
 
 

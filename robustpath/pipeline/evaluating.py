@@ -15,8 +15,14 @@ from robustpath.config.base import NONE
 from robustpath.data.store import TileStore
 from robustpath.defences.description import JOINT_CLASSIFIER
 from robustpath.defences.storage import load_purifier
+from robustpath.evaluation.finding import NO_FINDING, finding_of
 from robustpath.evaluation.lab import score_lab_changes
-from robustpath.evaluation.protocols import attack_adaptively, attack_classifier, check_by_attacking_again
+from robustpath.evaluation.protocols import (
+    attack_adaptively,
+    attack_classifier,
+    attack_finding,
+    check_by_attacking_again,
+)
 from robustpath.evaluation.records import Trial
 from robustpath.evaluation.runner import Runner
 from robustpath.evaluation.storage import load_trials, save_trials
@@ -32,8 +38,11 @@ class Evaluator:
 
     def __init__(self, stage: Stage) -> None:
         self.stage, self.params, settings = stage, stage.params, stage.params.evaluation
-        tiles = TileStore(TILES).split(settings.split).shuffled(self.params.seed).first(settings.tiles)
-        self.runner = Runner(stage.job, tiles, settings.draws, settings.chunk, keeps_all_tiles=True)
+        store = TileStore(TILES)
+        tiles, finding = store.split(settings.split).shuffled(self.params.seed), finding_of(settings, store)
+        self.runner = Runner(
+            stage.job, tiles.first(settings.tiles), settings.draws, settings.chunk, True, finding=finding
+        )
 
     def save(self, trials: list[Trial], folder: Path) -> None:
         if self.stage.is_main:
@@ -48,9 +57,12 @@ class Evaluator:
     def attack(self, classifier: str, name: str) -> list[Trial]:
         entry, target, trials = self.params.attacks[name], self._bare(classifier), []
         runner, attack = self.runner.first(entry.tiles), attack_named(**entry.settings)
+        if not entry.is_triage_of_all_tiles:  # it may take hours, so naming the positive classes does not rerun it
+            runner = replace(runner, finding=NO_FINDING)
         is_shared = attack.for_transfer() is attack or not all(map(self.params.is_joint, self.params.defence_names))
         for budget in entry.budgets:
             trials += attack_classifier(runner, name, attack, perturbation_of(budget), target, is_shared=is_shared)
+            trials += attack_finding(runner, attack, perturbation_of(budget), target, suffix=f"-{name}")
         return trials
 
     def triage(self, classifier: str) -> list[Trial]:
@@ -61,6 +73,7 @@ class Evaluator:
             while name in self.params.attacks:
                 name += "-all"
             trials += attack_classifier(runner, name, attack, perturbation_of(budget), target)
+            trials += attack_finding(runner, attack, perturbation_of(budget), target)
         return trials
 
     def purify(self, name: str) -> list[Trial]:
@@ -93,9 +106,11 @@ class Evaluator:
                     check_by_attacking_again(runner.first(entry.check_tiles), trial, attack, change, target)
                 )
             trials += [trial, *controls]
+            everywhere, triage = replace(self.runner, keeps_all_tiles=False), attack_named("Triage", effort=effort)
             if effort and change.eps and target.is_defended and not entry.is_triage_of_all_tiles:
-                everywhere, triage = replace(self.runner, keeps_all_tiles=False), attack_named("Triage", effort=effort)
                 trials.append(attack_adaptively(everywhere, f"triage-{name}", triage, change, target))
+            if effort and change.eps and (target.is_defended or entry.is_triage_of_all_tiles):
+                trials += attack_finding(everywhere, triage, change, target, suffix=f"-{ADAPTIVE_PREFIX}{name}")
         return trials
 
     def lab(self, classifiers: list[str], defence: str = NONE) -> list[Trial]:

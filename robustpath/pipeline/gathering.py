@@ -1,13 +1,16 @@
 """One evaluation from the trials of the entries that `params.yaml` names. Leftovers of removed ones are not read."""
 
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
 from robustpath.config.params import Params
 from robustpath.data.store import TileStore
+from robustpath.evaluation.pooling import pooled
 from robustpath.evaluation.records import ClassifierFacts, DefenceFacts, Evaluation, census_of
-from robustpath.evaluation.storage import load_trials
+from robustpath.evaluation.storage import load_trials, read_evaluation
 from robustpath.pipeline.paths import (
     ADAPTIVE,
     ATTACKED,
@@ -16,15 +19,27 @@ from robustpath.pipeline.paths import (
     LAB,
     LAB_BEHIND,
     PURIFIED,
+    REPEATS,
     SCORES,
     TILES,
     TIMINGS,
     TRIAGED,
 )
 from robustpath.pipeline.plans import plans
+from robustpath.pipeline.repeating import run_name
 
 
 def gather(params: Params) -> Evaluation:
+    """Of the first seed, with its folds pooled."""
+
+    def of_run(seed: int, fold: int | None) -> Evaluation:
+        return read_evaluation(REPEATS / run_name(seed, fold)) if (seed, fold) in params.repeats else _own(params)
+
+    first, *others = (pooled([of_run(seed, fold) for fold in folds]) for seed, folds in params.runs.items())
+    return replace(first, other_seeds=others)
+
+
+def _own(params: Params) -> Evaluation:
     store, settings = TileStore(TILES), params.evaluation
     tiles = store.split(settings.split).shuffled(params.seed).first(settings.tiles)
     folders = [
@@ -48,6 +63,7 @@ def gather(params: Params) -> Evaluation:
         {name: _defence(params, name) for name in params.defence_names},
         params.seed,
         settings.split,
+        positive=list(settings.positive),
         census=census_of(store.index, store.about.classes),
         timings={name: json.loads(file.read_text()) for name in stages if (file := TIMINGS / f"{name}.json").exists()},
         lab_trials=[trial for folder in of_the_lab for trial in load_trials(folder)],
@@ -57,8 +73,20 @@ def gather(params: Params) -> Evaluation:
 def _classifier(params: Params, name: str) -> ClassifierFacts:
     entry, history = params.classifiers[name], CLASSIFIERS / name / HISTORY
     epochs = pd.read_csv(history).to_dict("records") if history.exists() else []
-    is_adversarial = entry.adversarial is not None
-    return ClassifierFacts(entry.arch or "", entry.input_size, name in params.attackable, is_adversarial, epochs)
+    network, is_adversarial = params.original_of(name) or entry, bool(entry.adversarial or entry.fare)
+    frozen_twins = [
+        other
+        for other, twin in params.classifiers.items()
+        if entry.fare and not twin.fare and (twin.encoder, twin.input_size) == (entry.encoder, entry.input_size)
+    ]
+    return ClassifierFacts(
+        network.arch or (network.encoder and Path(network.encoder).name) or "",
+        network.input_size,
+        name in params.attackable,
+        is_adversarial,
+        epochs,
+        entry.start_from or next(iter(frozen_twins), ""),
+    )
 
 
 def _defence(params: Params, name: str) -> DefenceFacts:

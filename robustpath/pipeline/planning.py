@@ -21,7 +21,7 @@ from robustpath.pipeline.paths import ADAPTIVE, ATTACKED, GENERATED, PLANS, PURI
 from robustpath.pipeline.plans import Plan, plans
 
 _PATH_KEYS = {"root", "path_pattern", "checkpoint", "huggingface", "factory", "model", "vae", "controlnet", "path"}
-_PATH_KEYS |= {"references"}
+_PATH_KEYS |= {"references", "encoder"}
 
 
 def write_plans(params: Params) -> None:

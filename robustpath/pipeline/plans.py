@@ -16,7 +16,8 @@ from robustpath.config.tables import ATTACKS
 from robustpath.pipeline.paths import ATTACKED, AUTOENCODER, CLASSIFIERS, PURIFIERS, TEACHER, TILES
 
 _OF_THE_NETWORK = {"arch", "options", "pretrained", "input_size", "mean", "std", "classes"}
-_OF_ITS_FILES = {"checkpoint", "checkpoint_key", "huggingface", "factory"}
+_OF_ITS_FILES = {"checkpoint", "checkpoint_key", "huggingface", "factory", "encoder", "embedding"}
+_OF_THE_FINDING = {"positive", "threshold"}
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,19 @@ def stage_name(module: str, *entries: str) -> str:
 def plans(params: Params) -> dict[str, Plan]:
     """By stage, each after those whose outputs it reads."""
     found = {
-        "fetch": Plan(_plain(seed=params.seed, data=params.data), outside=[params.data]),
+        "fetch": Plan(
+            _plain(seed=params.data_seed, data=params.data.model_dump(exclude={"seed"})), outside=[params.data]
+        ),
         **_checks(params),
         **_training(params),
         **_evaluation(params),
         **_lab(params),
     }
     shown = params.model_dump(exclude={"runtime": True, "evaluation": {"chunk"}})
+    read = [source for name in ("fetch", "check") for source in found[name].outside]
+    found["repeats"] = (
+        Plan(_plain(**shown, precision=params.runtime.precision), [], read) if params.repeats else Plan({})
+    )
     return found | {"report": Plan(_plain(**shown, order=list(found)))}
 
 
@@ -91,6 +98,7 @@ def _checks(params: Params) -> dict[str, Plan]:
     )
     folders = [backbone.model if is_large else None, backbone.vae if params.needs_teacher else None, *edges, *saved]
     on_tiles = _plain(**both, attacks=by_name, trained=needing_training_tiles(params), split=params.evaluation.split)
+    on_tiles |= params.evaluation.model_dump(mode="json", include=_OF_THE_FINDING)
     references = map(Path, params.lab.references)
     return {
         "check": Plan(before_tiles, outside=[*own, *folders, *references]),
@@ -102,7 +110,8 @@ def _training(params: Params) -> dict[str, Plan]:
     backbone, found = params.backbone, {}
     shared = {"seed": params.seed, "precision": params.runtime.precision}
     for name, classifier in params.classifiers.items():
-        found[f"classifier@{name}"] = Plan(_plain(**shared, entry=classifier), [TILES], [classifier])
+        start = {"original": original} if (original := params.original_of(name)) else {}
+        found[f"classifier@{name}"] = Plan(_plain(**shared, **start, entry=classifier), [TILES], [classifier, original])
 
     found["autoencoder"] = found["teacher"] = Plan({})
     if params.needs_teacher:
@@ -140,7 +149,10 @@ def _evaluation(params: Params) -> dict[str, Plan]:
     for classifier in everyone:
         inputs = [TILES, CLASSIFIERS / classifier]
         for name, attack in params.attacks.items():
-            settings = _plain(**attacking, entry=attack.model_dump(exclude={"classifiers"}))
+            used = {
+                key: attacking[key] for key in attacking if attack.is_triage_of_all_tiles or key not in _OF_THE_FINDING
+            }
+            settings = _plain(**used, entry=attack.model_dump(exclude={"classifiers"}))
             if attack.method.lower() in TRIAGE_METHODS:  # it then makes a second set of tiles, for the defences
                 settings["defended"] = is_defended
             is_wanted = name in params.attacks_on(classifier)

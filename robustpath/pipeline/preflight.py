@@ -16,6 +16,7 @@ from robustpath.config.params import Params
 from robustpath.data.tileset import TileSet
 from robustpath.defences.description import description_of
 from robustpath.errors import UserError, few
+from robustpath.evaluation.finding import finding_of
 from robustpath.evaluation.rehearsal import rehearse
 from robustpath.imaging.batches import to_batch
 from robustpath.perturbations import perturbation_of
@@ -54,7 +55,7 @@ def check_without_tiles(params: Params) -> None:
         with _under(f"classifiers.{name}: "):
             if classifier.huggingface:
                 require_model(classifier.huggingface, ["config.json"])
-            if classifier.classes or not classifier.is_imported:
+            if classifier.classes or not (classifier.is_imported or classifier.start_from):
                 _try(classifier, list(classifier.classes or "ab"), grey)
     for name, defence in params.defences.items():
         if defence.path:
@@ -77,9 +78,11 @@ def check_on_tiles(params: Params, store: TileSet) -> None:
         )
     if not len(tiles):
         raise UserError(f"params.yaml: evaluation.split: the data has no {params.evaluation.split} tiles; write test")
+    with _under("evaluation."):
+        finding_of(params.evaluation, store)
     for name, classifier in params.classifiers.items():
         with _under(f"classifiers.{name}: "):
-            _try(classifier, store.about.classes, to_batch(tiles.tiles[:TRIED_TILES]))
+            _try(params.original_of(name) or classifier, store.about.classes, to_batch(tiles.tiles[:TRIED_TILES]))
     for key, attack in _attacks(params).items():
         with _under(key):
             rehearse(attack_named(**attack.settings), perturbation_of(max(attack.budgets)), tiles, compute)

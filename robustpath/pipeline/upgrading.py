@@ -18,7 +18,7 @@ from robustpath.pipeline.running import mark_passed
 from robustpath.pipeline.workspace import OLD_LINKS, replace_pipeline, require_workspace
 from robustpath.runtime.files import content_digest, files_under, replacing
 
-# The digests of the first release's training code, for timm's architectures and then ours. It trained as this one does.
+# The digests of the first release's training code, for timm's architectures and then ours. Its models are kept.
 _FIRST_CODE = {
     "classifier": [
         "dd3c49f8a3f09f1b5feddfda41f55418554b3fd53974b0155f3c56a9c6292932",
@@ -39,7 +39,11 @@ _FIRST_CODE = {
         "8516a9804994c9c079e085a0a3f6c0de624fe9f640574e80c71e463c778e6d38",
     ],
 }
-_ADDED_SINCE = [("checkpoint_key", None), ("worst_stain", None)]  # keys of an entry, with the values that do nothing
+# Keys of an entry, with the values that do nothing.
+_ADDED_SINCE: dict[str, Any] = dict.fromkeys(
+    ("checkpoint_key", "start_from", "encoder", "fare", "worst_stain", "window")
+)
+_ADDED_SINCE |= {"embedding": "default", "keep": "best", "awp": 0}
 
 
 def upgrade() -> str:
@@ -104,11 +108,17 @@ def _first_plans(name: str, plan: Plan) -> list[bytes]:
     """As the first release wrote them for these settings and files. None fits an imported model: it is read anew."""
     settings = dict(plan.settings)
     if "entry" in settings:
-        settings["entry"] = dict(item for item in settings["entry"].items() if item not in _ADDED_SINCE)
+        settings["entry"] = _without_additions(settings["entry"])
     folders = [Path(model) for model in plan.outside if isinstance(model, str) and Path(model).exists()]
     models = content_digest(file for folder in folders for file in files_under(folder))
     written = ({"settings": settings, "code": code, "models": models} for code in _FIRST_CODE[name.partition("@")[0]])
     return [json.dumps(fields, indent=1).encode() for fields in written]
+
+
+def _without_additions(section: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in section.items() if (key, value) not in _ADDED_SINCE.items()}
+    inner = (key for key in ("augment", "adversarial") if isinstance(kept.get(key), dict))
+    return kept | {key: _without_additions(kept[key]) for key in inner}
 
 
 def _forget_links() -> None:

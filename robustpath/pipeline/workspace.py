@@ -36,6 +36,16 @@ def create_workspace(folder: Path, params: str) -> None:
         Git.init(str(folder)).close()
 
 
+def mirror_workspace(folder: Path, params: str) -> None:
+    """Gives `folder` the pipeline of the workspace here, without Git. What it has computed stays."""
+    shutil.rmtree(folder / "stages", ignore_errors=True)
+    shutil.copytree("stages", folder / "stages")
+    shutil.copyfile("dvc.yaml", folder / "dvc.yaml")
+    _copy(_files(_SETTINGS), folder)
+    (folder / ".dvc/config.local").write_text("[core]\n    no_scm = true\n")
+    (folder / "params.yaml").write_text(params, encoding="utf-8")
+
+
 def replace_pipeline() -> Path:
     """Installs this release's pipeline files here. Returns a new folder, which holds the old ones."""
     backup = _unused(Path(), "pipeline.{}.bak")

@@ -1,31 +1,40 @@
 """What a reader must know before trusting a figure. It opens both the report and the console's lines."""
 
-from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from robustpath.analysis.accuracy import budget_of, changed_no_tile
 from robustpath.analysis.summary import Analysis
-from robustpath.config.base import NONE
+from robustpath.data.collection import INFLATES
 from robustpath.evaluation.records import Trial
 from robustpath.report.wording import case_name, counted, pair_name, percent, some
 
 
-def alerts(analysis: Analysis) -> Iterator[str]:
+class Alert(NamedTuple):
+    short: str
+    """For the first screen."""
+    full: str = ""
+    """With the names, where the short form leaves them out."""
+
+
+def alerts(analysis: Analysis) -> Iterator[Alert]:
+    evaluation = analysis.evaluation
     yield from _one_class(analysis)
-    if analysis.evaluation.about.synthetic:
-        yield "Synthetic data: these tiles are rendered, and the figures say nothing of real tissue."
-    if analysis.evaluation.split == "val":
-        yield "Validation split: these figures are for choosing settings. Evaluate the test split before you quote one."
+    if evaluation.about.synthetic:
+        yield Alert("Synthetic data: these figures say nothing of real tissue.")
+    if evaluation.split == "val":
+        yield Alert("Validation split: these figures are for choosing settings only.")
+    if leaks := [note for note in evaluation.about.notes if INFLATES in note]:
+        yield Alert("Training and test tiles may share patients, which inflates accuracy.", " ".join(leaks))
     if failed := analysis.failed_checks:
-        named = some([f"{check.name} ({check.subject})" for check in failed])
-        yield f"{counted(len(failed), 'sanity check')} failed, so figures may be too high: {named}."
+        short = f"{counted(len(failed), 'sanity check')} failed, so figures may be too high"
+        yield Alert(f"{short}.", f"{short}: {some([f'{check.name} ({check.subject})' for check in failed])}.")
     if idle := [each for each in analysis.attacked if each.is_white_box and changed_no_tile(each)]:
-        yield f"An attack that changed no tile measures no robustness, so there is no figure for {_named(idle)}."
+        short = "An attack that changed no tile gives no figure"
+        yield Alert(f"{short}.", f"{short}: {_named(idle)}.")
     if weak := [each for each in analysis.without_headline if not changed_no_tile(each)]:
-        yield (
-            f"Too weak an attack for a robust accuracy: {_named(weak)}. Use Triage, or an attack with steps enough to "
-            "reach the budget."
-        )
+        advice = "Use Triage, or an attack with steps enough to reach the budget."
+        yield Alert("Too weak an attack gives no figure.", f"Too weak an attack for a figure: {_named(weak)}. {advice}")
     easier = [
         f"{case_name(case)} at {case.budget}, where {lower.condition.attack} leaves only "
         f"{percent(analysis.scores(lower).mean())}% of {len(lower):,} tiles"
@@ -33,20 +42,24 @@ def alerts(analysis: Analysis) -> Iterator[str]:
         if (lower := case.lower_on_more_tiles)
     ]
     if easier:
-        yield f"An attack that ran on more tiles than the worst case covers does more harm there: {some(easier)}."
+        full = f"An attack that ran on more tiles than the worst case covers does more harm there: {some(easier)}."
+        yield Alert("The attacked tiles are easier than the rest.", full)
 
 
-def _one_class(analysis: Analysis) -> Iterator[str]:
-    defences = defaultdict(list)
-    for (classifier, defence), label in analysis.one_class.items():
-        defences[classifier, label].append(defence)
-    for (classifier, label), names in defences.items():
-        behind = some([name for name in names if name != NONE] or [""])
-        where = behind and (f", alone and behind {behind}," if NONE in names else f", behind {behind},")
-        yield (
-            f"{classifier}{where} names one class, {label}, for every clean tile. Its accuracy under attack is "
-            "therefore no robustness."
-        )
+def _one_class(analysis: Analysis) -> Iterator[Alert]:
+    if not analysis.one_class:
+        return
+    pair = min(analysis.one_class, key=analysis.pairs.index)
+    label, positive = analysis.one_class[pair], analysis.evaluation.positive
+    zero = "Its sensitivity for every other class is 0"
+    if positive and analysis.evaluation.thresholds(*pair) is None:
+        zero = f"Its {'specificity' if label in positive else 'sensitivity'} is 0"
+    kind = "the commonest" if label == analysis.commonest[0] else "one"
+    short = (
+        f"{pair_name(*pair)} names {kind} class, {label}, for every clean tile. {zero}, so its accuracy means nothing."
+    )
+    others = [pair_name(*other) for other in analysis.one_class if other != pair]
+    yield Alert(short, f"These name one class for every clean tile too: {some(others)}." if others else "")
 
 
 def _named(attacks: list[Trial]) -> str:

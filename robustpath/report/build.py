@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,22 +12,31 @@ from robustpath.analysis.summary import Analysis
 from robustpath.errors import UserError, few
 from robustpath.evaluation.records import Evaluation
 from robustpath.report.charts import STYLE
-from robustpath.report.exports import exports
+from robustpath.report.exports import exports, prediction_parts
 from robustpath.report.render import pages
 from robustpath.report.sections import (
     attacks,
+    changes,
     checks,
     classifiers,
+    drift,
+    failures,
     fidelity,
+    findings,
+    first_screen,
     gallery,
+    groups,
+    hardening,
     headline,
     provenance,
     published,
+    repeats,
     summary,
 )
 from robustpath.report.wording import marks
 from robustpath.runtime.files import replacing
 
+PICTURE_BYTES, LEAST_FOR_FAILURES = 11_000_000, 1_000_000  # in the page, as base64
 FILE_LIST = "tables/.report-files"  # in a folder that DVC keeps and removes with the rest
 
 
@@ -41,13 +51,20 @@ def write_report(
         min(gallery_tiles, len(evaluation.clean) if evaluation.clean is not None else 0),
     )
     with style.context(["default", STYLE]):
-        sections = (summary, headline, attacks, published, checks, fidelity)
-        blocks = [block for section in sections for block in section.blocks(analysis)]
-        blocks += [*gallery.blocks(analysis, shown), *classifiers.blocks(analysis, shown), *provenance.blocks(analysis)]
-    _replace_files(Path(out), exports(analysis) | pages(title, blocks, marks(evaluation)))
+        for_labs = [block for part in (first_screen, findings, hardening) for block in part.blocks(analysis)]
+        for_labs += [*changes.blocks(analysis, shown > 0), *groups.blocks(analysis)]
+        parts = (repeats, drift, summary, headline, attacks, published, checks, fidelity)
+        rest = [block for part in parts for block in part.blocks(analysis)]
+        rest += [*gallery.blocks(analysis, shown), *classifiers.blocks(analysis, shown), *provenance.blocks(analysis)]
+    used = sum(len(each.png) for block in for_labs + rest for each in getattr(block, "pictures", ())) * 4 // 3
+    room = max(PICTURE_BYTES - used, LEAST_FOR_FAILURES) if shown else 0
+    blocks = [*for_labs, *failures.blocks(analysis, room), *rest]
+    files = exports(analysis) | pages(title, blocks, marks(evaluation))
+    in_parts: dict[str, Iterable[bytes]] = {name: [content] for name, content in files.items()}
+    _replace_files(Path(out), in_parts | {"predictions.csv": prediction_parts(evaluation)})
 
 
-def _replace_files(out: Path, files: dict[str, bytes]) -> None:
+def _replace_files(out: Path, files: dict[str, Iterable[bytes]]) -> None:
     """The report lists the files that it writes, so that the next one removes those and touches no other."""
     listing = out / FILE_LIST
     earlier = json.loads(listing.read_bytes()) if listing.exists() else []
@@ -63,4 +80,5 @@ def _replace_files(out: Path, files: dict[str, bytes]) -> None:
         partial.write_text(json.dumps(list(files), indent=1))
     for name, content in files.items():
         (out / name).parent.mkdir(parents=True, exist_ok=True)
-        (out / name).write_bytes(content)
+        with (out / name).open("wb") as stream:
+            stream.writelines(content)

@@ -49,6 +49,23 @@ def as_png(figure: Figure, marks: list[str]) -> bytes:
     return stream.getvalue()
 
 
+def overview_chart(rows: list[str], series: dict[str, list[Estimate | None]], commonest: float) -> Figure:
+    figure = _figure(1.2 + len(rows) * (0.2 + 0.14 * len(series)) + _legend_inches(len(series)))
+    axes, height = figure.subplots(), 0.8 / len(series)
+    for number, (name, estimates) in enumerate(series.items()):
+        shown = {row - 0.4 + height * (number + 0.5): each for row, each in enumerate(estimates) if each}
+        low, value, high = 100 * np.array([(each.low, each.value, each.high) for each in shown.values()]).T
+        axes.barh(list(shown), value, height * 0.9, color=COLOURS[number], label=_short(name))
+        axes.hlines(list(shown), low, high, "black", lw=1)
+        for place, figure_shown, end in zip(shown, value, high, strict=True):
+            axes.text(end + 1.5, place, f"{figure_shown:.0f}", va="center", size=8)
+    axes.axvline(100 * commonest, color=GREY, ls=":", label="Always the commonest class")
+    axes.set_yticks(range(len(rows)), [row.replace(", ", ",\n", 1) for row in rows])
+    axes.set(xlim=(0, 108), ylim=(len(rows) - 0.5, -0.5), xlabel="Accuracy (%)")
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
 def headline_chart(rows: list[HeadlineRow], budget: str) -> Figure:
     figure = _figure(1.4 + 0.3 * len(rows))
     axes, places = figure.subplots(), np.arange(len(rows))

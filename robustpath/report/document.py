@@ -1,10 +1,13 @@
 """The blocks that a report is made of. They hold plain text; each format escapes it."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Heading:
+    """In the page, one of level 2 folds away all up to the next."""
+
     text: str
     level: int = 2
 
@@ -22,11 +25,12 @@ class Bullets:
 
 @dataclass(frozen=True)
 class Cell:
-    """`detail` is set smaller, beneath. `tone` is empty, `strong` or `bad`."""
+    """`detail` is set smaller, beneath. `tone` is empty, `strong` or `bad`. `shade` runs from 0 to 1."""
 
     text: str
     detail: str = ""
     tone: str = ""
+    shade: float = 0
 
 
 @dataclass(frozen=True)
@@ -64,4 +68,11 @@ class Strip:
     pictures: list[Picture]
 
 
-Block = Heading | Paragraph | Bullets | Table | Figures | Strip
+@dataclass(frozen=True)
+class Browser:
+    """What the page's script needs to browse the failures."""
+
+    data: dict[str, Any] = field(repr=False)
+
+
+Block = Heading | Paragraph | Bullets | Table | Figures | Strip | Browser

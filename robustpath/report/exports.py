@@ -1,26 +1,35 @@
 """The files for programs: CSV tables, metrics.json and the data of `dvc plots`."""
 
+import csv
+import io
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robustpath.analysis.accuracy import budget_of, is_classifier_only, is_rounded
+from robustpath.analysis.changes import change_rows
+from robustpath.analysis.clinical import METRICS, clinical_rows
 from robustpath.analysis.curves import Curve
 from robustpath.analysis.differences import difference_rows
 from robustpath.analysis.fidelity import fidelity_means, fidelity_table, purified_clean
+from robustpath.analysis.groups import group_table
 from robustpath.analysis.headline import headline_rows
 from robustpath.analysis.metrics import clean_metrics
 from robustpath.analysis.summary import Analysis
 from robustpath.config.base import NONE
-from robustpath.evaluation.records import CONDITION
+from robustpath.evaluation.records import CONDITION, Evaluation
+from robustpath.report.opening import main_cases
 from robustpath.report.render import rendered
 from robustpath.report.wording import marks
 
 FORMULA_START = r"^('*[-=+@\t\r])"
 USER_TEXT = ["id", "group", "label", "target", "prediction", "actual", "predicted", "absent_classes"]
+USER_TEXT += ["clean_diagnosis", "diagnosis"]
 CLASSIFIER_METRICS = ["balanced_accuracy", "macro_precision", "macro_recall", "macro_f1", "macro_auc", "kappa"]
 
 INTERVAL = ["ci_low", "ci_high", "interval"]
@@ -38,6 +47,11 @@ HEADLINE += [
 DIFFERENCES = ["protocol", "norm", "eps", "first_classifier", "first_defence", "second_classifier", "second_defence"]
 DIFFERENCES += ["n", "difference", *INTERVAL, "verdict", "rounded"]
 PER_CLASS = [*CONDITION, "label", "n", "accuracy", *INTERVAL, "failed_check", "rounded"]
+CASE = ["classifier", "defence", "change", "norm", "eps", "rounded"]
+CHANGES = [*CASE, "n", "accuracy", *INTERVAL, "clean_accuracy", "defence_gain", "gain_low", "gain_high", "doubt"]
+CLINICAL = [*CASE, "n", "missed", "positives", "false_alarms", "negatives"]
+CLINICAL += [*(name + end for name in METRICS for end in ("", "_low", "_high")), "threshold", "doubt"]
+GROUPS = [*CASE, "group", "n", "clean_accuracy", "accuracy", "label", "clean_diagnosis", "diagnosis"]
 LEARNING = ["classifier", "epoch", "train_loss", "val_loss", "val_accuracy"]
 BUDGETS = ["series", "eps", "accuracy", "classifier", "line", "rounded"]
 
@@ -46,20 +60,26 @@ def exports(analysis: Analysis) -> dict[str, bytes]:
     """Each file's content, by its path in the report's folder."""
     evaluation = analysis.evaluation
     history = [{**row, "classifier": name} for name, facts in evaluation.classifiers.items() for row in facts.history]
-    predictions = evaluation.predictions
-    bare = predictions.query("defence == @NONE and attack == @NONE")[["classifier", "label", "prediction"]]
+    bare = pd.concat(evaluation.rows_of(analysis.clean(name)) for name in evaluation.classifiers)
+    main = [case for pair in analysis.pairs for case in main_cases(analysis, *pair) if analysis.group_count]
+    groups = [case.columns | row for case in main for row in group_table(case).to_dict("records")]
     tables = {
         "results.csv": analysis.results(),
         "fidelity.csv": fidelity_table(evaluation),
-        "predictions.csv": predictions,
         "tables/headline.csv": pd.DataFrame(headline_rows(analysis.headlines), columns=HEADLINE),
         "tables/differences.csv": pd.DataFrame(
             difference_rows(analysis.headlines, analysis.paper), columns=DIFFERENCES
         ),
         "tables/per_class.csv": pd.DataFrame(_class_rows(analysis), columns=PER_CLASS),
+        "tables/changes.csv": pd.DataFrame(change_rows(analysis.lab_cases), columns=CHANGES),
+        "tables/clinical.csv": pd.DataFrame(clinical_rows(analysis.clinical), columns=CLINICAL),
+        "tables/groups.csv": pd.DataFrame(groups, columns=GROUPS),
+        "tables/repeats.csv": analysis.repeats,
         "tables/classifiers.csv": pd.DataFrame(_classifier_rows(analysis)),
         "plots/learning_curves.csv": pd.DataFrame(history, columns=LEARNING),
-        "plots/confusion.csv": bare.set_axis(["classifier", "actual", "predicted"], axis=1),
+        "plots/confusion.csv": bare[["classifier", "label", "prediction"]].set_axis(
+            ["classifier", "actual", "predicted"], axis=1
+        ),
         "plots/budgets.csv": pd.DataFrame(_budget_rows(analysis), columns=BUDGETS),
     }
     marked = {"synthetic": evaluation.about.synthetic, "split": evaluation.split}
@@ -72,15 +92,44 @@ def exports(analysis: Analysis) -> dict[str, bytes]:
     }
 
 
+def prediction_parts(evaluation: Evaluation) -> Iterator[bytes]:
+    """predictions.csv, a condition at a time, since all of it may not fit in memory."""
+    classes, positive = (
+        [*_as_text(pd.Series(each, dtype=str))] for each in (evaluation.about.classes, evaluation.positive)
+    )
+    about = replace(evaluation.about, classes=classes)
+    safe = replace(evaluation, tiles=_without_formulas(evaluation.tiles), about=about, positive=positive)
+    for number, trial in enumerate(evaluation.all_trials):
+        table = safe.rows_of(trial).assign(synthetic=about.synthetic, split=evaluation.split)
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")  # three times as fast as pandas here
+        writer.writerows([table.columns] * (number == 0))
+        writer.writerows(zip(*(_cells(table[name].to_numpy()) for name in table), strict=True))
+        yield text.getvalue().encode()
+
+
+def _cells(column: np.ndarray) -> list[Any]:
+    """Most columns hold one value, which is then written out only once."""
+    if column.dtype.kind != "O" and (pd.isna(column).all() or (column == column[0]).all()):
+        return ["" if pd.isna(column[0]) else str(column[0])] * len(column)
+    return column.tolist()
+
+
 def _csv(table: pd.DataFrame) -> bytes:
+    return _without_formulas(table).to_csv(index=False, lineterminator="\n").encode()
+
+
+def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(**{name: _as_text(table[name]) for name in table.columns.intersection(USER_TEXT)})
+
+
+def _as_text(names: pd.Series) -> pd.Series:
     """An apostrophe keeps a class called `=A1` from being run as a formula."""
-    names = table.columns.intersection(USER_TEXT)
-    safe = table.assign(**{name: table[name].str.replace(FORMULA_START, r"'\1", regex=True) for name in names})
-    return safe.to_csv(index=False, lineterminator="\n").encode()
+    return names.str.replace(FORMULA_START, r"'\1", regex=True)
 
 
 def _class_rows(analysis: Analysis) -> Iterator[dict[str, Any]]:
-    for trial in analysis.evaluation.trials:
+    for trial in analysis.evaluation.all_trials:
         for label, estimate in analysis.class_accuracies(analysis.scores(trial)).items():
             yield analysis.accuracy_columns(trial, estimate) | {"label": label}
     for case in analysis.headlines:
@@ -129,6 +178,10 @@ def _metrics(analysis: Analysis) -> dict[str, Any]:
         "clean": {name: _rounded(analysis.scores(analysis.clean(name)).mean()) for name in evaluation.classifiers},
         "paper_protocol": _nested({(at.classifier, at.defence): _rounded(at.scores["mean"].mean()) for at in paper}),
         "clean_psnr": {name: _rounded(row["psnr"]) for name, row in purified.items() if row["identical"] < row["n"]},
+        "commonest_class": _rounded(analysis.commonest[1]),
+        "worst_stain": _nested(
+            {case.pair: _rounded(case.accuracy.value) for case in analysis.lab_cases if case.attacks[0].is_white_box}
+        ),
         "one_class": _nested(analysis.one_class),
         "smallest_flip": _nested(dict(_smallest_flip(analysis, curve) for curve in flips)),
     }

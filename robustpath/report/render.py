@@ -1,14 +1,17 @@
 """Blocks as HTML, Markdown and LaTeX, with users' text kept as text in each."""
 
 import base64
+import hashlib
 import html
 import re
+from importlib import resources
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from robustpath.report.document import Block, Cell, Figures, Strip, Table
 
+PAGES = ("index.html", "report.md")
 MARKDOWN_MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+]")
 LIST_NUMBER = re.compile(r"^\d+(?=[.)]( |$))")
 LATEX_ESCAPES = str.maketrans(
@@ -57,7 +60,10 @@ def rendered(template: str, **values: Any) -> bytes:
 
 def pages(title: str, blocks: list[Block], marks: list[str]) -> dict[str, bytes]:
     """The two pages with their tables and pictures, each by its path in the report's folder."""
-    files = {name: rendered(name, title=title, blocks=blocks, marks=marks) for name in ("index.html", "report.md")}
+    script = resources.files("robustpath.report").joinpath("templates/browser.js").read_text(encoding="utf-8")
+    # The page's policy lets this script run, and no other.
+    values = {"script": script, "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}
+    files = {name: rendered(name, title=title, blocks=blocks, marks=marks, **values) for name in PAGES}
     for block in blocks:
         if isinstance(block, Table) and block.name:
             files[f"tables/{block.name}.tex"] = rendered("table.tex", table=block, marks=marks)

@@ -14,11 +14,15 @@ UNSELECTED_BRIGHTNESS = 0.25
 
 
 def tile_picture(analysis: Analysis, name: str, tile: np.ndarray, caption: Cell) -> Picture:
-    factor, tile = -(-MIN_SIDE // len(tile)), tile.round().astype(np.uint8)
-    stream = io.BytesIO()
-    Image.fromarray(tile.repeat(factor, 0).repeat(factor, 1)).save(stream, "png")
+    factor = -(-MIN_SIDE // len(tile))
     folder = "synthetic_tiles" if analysis.evaluation.about.synthetic else "tiles"
-    return Picture(f"{folder}/{name}", stream.getvalue(), caption)
+    return Picture(f"{folder}/{name}", png_of(tile.repeat(factor, 0).repeat(factor, 1)), caption)
+
+
+def png_of(tile: np.ndarray) -> bytes:
+    stream = io.BytesIO()
+    Image.fromarray(tile.round().astype(np.uint8)).save(stream, "png")
+    return stream.getvalue()
 
 
 def amplified(clean: np.ndarray, attacked: np.ndarray) -> tuple[np.ndarray, int]:

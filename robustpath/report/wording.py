@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from robustpath.analysis.accuracy import budget_of, changed_no_tile, is_rounded
+from robustpath.analysis.curves import Curve
 from robustpath.analysis.headline import WorstCase
 from robustpath.analysis.intervals import MIN_GROUPS, Estimate
 from robustpath.analysis.summary import Analysis
@@ -97,6 +98,12 @@ def case_cell(evaluation: Evaluation, case: WorstCase) -> Cell:
     return Cell(case_name(case), defence_cell(evaluation, case.defence).detail or trained)
 
 
+def change_cell(analysis: Analysis, case: WorstCase) -> Cell:
+    """As a column's heading."""
+    text, _, detail = case.budget.partition(", ")
+    return Cell("Attacked", case.budget) if case in analysis.headlines else Cell(text, detail)
+
+
 def marks(evaluation: Evaluation) -> list[str]:
     """What every table and figure must say of itself, as it may be copied out alone."""
     return ["Synthetic data"] * evaluation.about.synthetic + ["Validation split"] * (evaluation.split == "val")
@@ -118,38 +125,20 @@ def budget_unit(trial: Trial) -> tuple[int, str]:
     return (255, "/255") if trial.condition.norm == "linf" and is_rounded(trial) else (1, "")
 
 
-def rates(analysis: Analysis) -> Iterator[str]:
-    """Sensitivity and specificity of each bare classifier, and of each pair that has a headline at the main budget."""
-    if not (positive := analysis.evaluation.positive):
-        return
-
-    def both(found: dict[str, Estimate]) -> str:
-        return listed(f"{name} {with_interval(rate)}" for name, rate in found.items())
-
-    pairs = [(name, NONE) for name in analysis.evaluation.classifiers]
-    for pair in pairs + [(case.classifier, case.defence) for case in analysis.ranking if case.defence != NONE]:
-        clean = analysis.rates(analysis.scores(analysis.clean(*pair), by_finding=True))
-        text = f"With {some(positive)} as positive, {pair_name(*pair)} has {both(clean)} on clean tiles"
-        if case := analysis.headline(*pair):
-            text += f", and {both(case.rates())} on {counted(case.n, 'tile')} attacked at {case.budget}"
-            if case.doubt:
-                text += ", in doubt"
-            if len(analysis.is_positive) > 2:
-                text += ". An attack aimed at the finding, not at any wrong class, could lower those further"
-        yield f"{text}."
+def flip_size(curve: Curve) -> str:
+    median, (scale, unit) = curve.median_flip or 0, budget_unit(curve.largest)
+    return f"{'above ' * math.isinf(median)}{scale * min(median, curve.largest.condition.eps):.4g}{unit}"
 
 
 def smallest_flips(analysis: Analysis) -> Iterator[str]:
     for curve in analysis.curves:
-        if (median := curve.median_flip) is not None:
-            trial, condition = curve.largest, curve.largest.condition
-            scale, unit = budget_unit(trial)
-            size = f"{'above ' * math.isinf(median)}{scale * min(median, condition.eps):.4g}{unit}"
+        if curve.median_flip is not None:
+            trial = curve.largest
             doubt = f" That is in doubt: {analysis.doubts[trial]}." if trial in analysis.doubts else ""
             yield (
-                f"The median smallest flip of {pair_name(condition.classifier, condition.defence)} is {size}: the "
-                f"least budget that fools half of the {counted(int(curve.points[0].sum()), 'tile')} that it gets "
-                f"right, searched up to {budget_of(trial)}.{doubt}"
+                f"The median smallest flip of {pair_name(*analysis.pair_of(trial))} is {flip_size(curve)}: the least "
+                f"budget that fools half of the {counted(int(curve.points[0].sum()), 'tile')} that it gets right, "
+                f"searched up to {budget_of(trial)}.{doubt}"
             )
 
 

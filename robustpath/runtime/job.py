@@ -23,7 +23,7 @@ def spans_of(tiles: int, size: int) -> list[slice]:
 
 @dataclass(frozen=True)
 class Chunks:
-    """Finished chunks, in memory or as files. Each array has a row for each of the chunk's tiles."""
+    """Finished chunks, in memory or as files. An array has a row for each of the chunk's tiles, or for some."""
 
     size: int
     parts: list[Arrays | Path]
@@ -31,7 +31,8 @@ class Chunks:
     def joined(self, prefix: str) -> Arrays:
         """The arrays whose names start so, by the rest of their names."""
         parts = [_read(part, prefix) for part in self.parts]
-        return {name: np.concatenate([part[name] for part in parts if name in part]) for name in parts[0]}
+        names = dict.fromkeys(name for part in parts for name in part)
+        return {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
 
 
 @dataclass(frozen=True)

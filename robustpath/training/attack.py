@@ -19,15 +19,31 @@ def perturb(
     *,
     pixels: bool = True,
 ) -> Tensor:
-    """PGD on the cross-entropy. Pixels start at random and stay in [0, 1]; latents do neither."""
+    """PGD on the cross-entropy."""
+
+    def loss_at(points: Tensor) -> Tensor:
+        return functional.cross_entropy(logits_of(points).float(), labels)
+
+    return ascend(loss_at, start, eps, steps, step, pixels=pixels)
+
+
+def ascend(
+    loss_at: Callable[[Tensor], Tensor],
+    start: Tensor,
+    eps: float,
+    steps: int,
+    step: float | None = None,
+    *,
+    pixels: bool = True,
+) -> Tensor:
+    """Sign steps within an L-inf budget. Pixels start at random and stay in [0, 1]; latents do neither."""
     step = step or min(2 * eps / max(steps, 1), 1.25 * eps)
     low, high = ((start - eps).clamp(min=0), (start + eps).clamp(max=1)) if pixels else (start - eps, start + eps)
     current = torch.lerp(low, high, torch.rand_like(start)) if pixels and steps else start
     for _ in range(steps):
         with torch.enable_grad():
             current = current.detach().requires_grad_()
-            loss = functional.cross_entropy(logits_of(current).float(), labels)
-            (gradient,) = torch.autograd.grad(loss, current)
+            (gradient,) = torch.autograd.grad(loss_at(current), current)
         current = (current.detach() + step * gradient.sign()).clamp(low, high)
     return current
 

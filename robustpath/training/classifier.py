@@ -11,21 +11,18 @@ from timm.data import Mixup
 from timm.optim import param_groups_weight_decay
 from timm.utils import ModelEmaV3
 from torch import Tensor
-from torch.nn import functional
 
 from robustpath.classifiers.model import TileClassifier, create
 from robustpath.config.classifier import Classifier
 from robustpath.data.batches import labelled_batch
 from robustpath.data.tileset import TileSet
-from robustpath.imaging.deconvolution import STAIN_CORNERS, restain
-from robustpath.runtime.job import Job, spans_of
+from robustpath.runtime.job import Job
 from robustpath.runtime.placing import placed
 from robustpath.runtime.seeds import derive_seed, seed_globals
-from robustpath.training.attack import perturb, worsen_stain
-from robustpath.training.augment import augment
+from robustpath.training.augment import augment, for_windows, mirrored_to
+from robustpath.training.criteria import Criterion, Learner, cross_entropy
 from robustpath.training.loop import Objective, Schedule, train
-
-ROBUST_VALIDATION_TILES, ROBUST_VALIDATION_STEPS = 128, 10
+from robustpath.training.validation import validation_figures
 
 
 def untrained_classifier(entry: Classifier, classes: list[str], size: int, pretrained: bool) -> TileClassifier:
@@ -33,11 +30,20 @@ def untrained_classifier(entry: Classifier, classes: list[str], size: int, pretr
     return create(str(entry.arch), len(classes), size, classes=classes, pretrained=pretrained, **shape)
 
 
-def train_classifier(job: Job, entry: Classifier, store: TileSet) -> tuple[TileClassifier, pd.DataFrame]:
-    """The best epoch's classifier by validation, and a row of figures for every epoch."""
+def train_classifier(
+    job: Job,
+    entry: Classifier,
+    store: TileSet,
+    model: TileClassifier | None = None,
+    criterion: Criterion | None = None,
+) -> tuple[TileClassifier, pd.DataFrame]:
+    """The classifier of the epoch that the entry keeps, and a row of figures for every epoch.
+
+    `model` is a start in place of the entry's architecture, and `criterion` a loss in place of its cross-entropy.
+    """
     seed_globals(derive_seed(job.seed, "weights"))
-    model = placed(untrained_classifier(entry, store.about.classes, store.about.size, entry.pretrained), job.compute)
-    rows = store.rows("train")
+    model = model or untrained_classifier(entry, store.about.classes, store.about.size, entry.pretrained)
+    model, rows = placed(model, job.compute), store.rows("train")
     epoch = math.ceil(len(rows) / entry.batch_size)
     warmup = min(round(entry.warmup_epochs * epoch), entry.epochs * epoch // 2)
     schedule = Schedule(
@@ -46,8 +52,8 @@ def train_classifier(job: Job, entry: Classifier, store: TileSet) -> tuple[TileC
     undecayed: set[str] = getattr(model.net, "no_weight_decay", set)()
     groups = param_groups_weight_decay(model.net, entry.weight_decay, undecayed)
     optimizer = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}[entry.optimizer](groups, entry.lr, fused=True)
-    objective = _Classification(job, entry, store, model, epoch)
-    train(job, str(entry.arch), objective, optimizer, schedule, rows)
+    objective = _Classification(job, entry, store, model, epoch, criterion or cross_entropy(entry))
+    train(job, entry.arch or "fine-tuning", objective, optimizer, schedule, rows)
     history = pd.DataFrame(objective.history).drop(columns="step")
     history.insert(0, "epoch", history.index + 1)
     return objective.best.eval(), history
@@ -59,10 +65,12 @@ def _merit(figures: dict[str, float]) -> tuple[float, float]:
 
 
 class _Classification(Objective):
-    def __init__(self, job: Job, entry: Classifier, store: TileSet, model: TileClassifier, epoch_steps: int) -> None:
+    def __init__(
+        self, job: Job, entry: Classifier, store: TileSet, model: TileClassifier, epoch_steps: int, criterion: Criterion
+    ) -> None:
         super().__init__()
         self.compute, self.entry, self.store, self.epoch_steps = job.compute, entry, store, epoch_steps
-        self.model = model
+        self.model, self.criterion = model, criterion
         self.best = copy.deepcopy(model).requires_grad_(False)
         # Without the warm-up, a decay of 0.9999 never leaves the initial weights in a short run.
         self.average = ModelEmaV3(model, entry.ema, use_warmup=True).requires_grad_(False) if entry.ema else None
@@ -71,6 +79,7 @@ class _Classification(Objective):
             classes = len(model.classes)
             self.mix = Mixup(entry.mixup, entry.cutmix, prob=entry.mix_chance, label_smoothing=0, num_classes=classes)
         self.validation = store.split("val").shuffled(job.seed)
+        self.learner = Learner(for_windows(model, entry.augment.window), only_norms_train=not entry.arch)
 
     def changing_state(self) -> dict[str, Tensor]:
         return self.state_dict()
@@ -78,60 +87,26 @@ class _Classification(Objective):
     def forward(self, rows: np.ndarray, step: int) -> Tensor:
         tiles, labels = labelled_batch(self.store, rows, self.compute.device)
         tiles = augment(tiles, self.entry.augment)
+        tiles = mirrored_to(tiles, self.learner.model.blueprint.size)
         if self.mix and len(tiles) > 1:
             even = len(tiles) // 2 * 2  # timm mixes in pairs
             tiles, labels = self.mix(tiles[:even], labels[:even])
         with self.compute.autocast():
-            if (stain := self.entry.worst_stain) and (count := math.ceil(stain.share * len(tiles))):
-                worst = worsen_stain(self.model.eval(), tiles[:count], labels[:count], stain.strength, stain.steps)
-                tiles = torch.cat([worst, tiles[count:]])
-            if attack := self.entry.adversarial:
-                ramp = min(1.0, (step + 1) / max(attack.ramp_epochs * self.epoch_steps, 1))
-                tiles = perturb(self.model.eval(), tiles, labels, attack.eps * ramp, attack.steps)
-            logits = self.model.train()(tiles)
-        return functional.cross_entropy(logits.float(), labels, label_smoothing=self.entry.label_smoothing)
+            return self.criterion(self.learner, tiles, labels, (step + 1) / self.epoch_steps)
 
     def after_step(self, step: int) -> None:
         if self.average:
             self.average.update(self.model, step + 1)
 
-    @torch.no_grad()
     def validate(self) -> dict[str, float]:
-        model = (self.average.module if self.average else self.model).eval()
-        logits, labels = self._predict(model, self.validation, eps=0)
-        figures = {
-            "val_loss": functional.cross_entropy(logits, labels).item(),
-            "val_accuracy": (logits.argmax(1) == labels).float().mean().item(),
-        }
-        if attack := self.entry.adversarial:
-            logits, labels = self._predict(model, self.validation.first(ROBUST_VALIDATION_TILES), attack.eps)
-            figures["val_robust_accuracy"] = (logits.argmax(1) == labels).float().mean().item()
-        if stain := self.entry.worst_stain:
-            figures["val_stain_accuracy"] = self._accuracy_at_worst_corner(model, stain.strength)
-        if not self.history or _merit(figures) > max(map(_merit, self.history)):
+        """Attacks cost as much as an epoch, so where they choose nothing they run only at the end."""
+        model, entry = (self.average.module if self.average else self.model).eval(), self.entry
+        is_attacked = entry.keep == "best" or len(self.history) + 1 == entry.epochs
+        figures = validation_figures(model, entry, self.validation, self.compute, is_attacked)
+        if entry.keep == "last" or not self.history or _merit(figures) > max(map(_merit, self.history)):
             self.best.load_state_dict(model.state_dict())
         return figures
 
     def should_stop(self) -> bool:
         patience, merits = self.entry.patience, list(map(_merit, self.history))
         return 0 < patience < len(merits) and max(merits[-patience:]) <= max(merits[:-patience])
-
-    def _accuracy_at_worst_corner(self, model: TileClassifier, strength: float) -> float:
-        validation, standing = self.validation.first(ROBUST_VALIDATION_TILES), 0
-        for span in spans_of(len(validation), self.entry.batch_size):
-            tiles, labels = labelled_batch(validation, span, self.compute.device)
-            for corner in STAIN_CORNERS.to(tiles.device):
-                if len(tiles):
-                    with self.compute.autocast():
-                        right = model(restain(tiles, strength * corner[None])).argmax(1) == labels
-                    tiles, labels = tiles[right], labels[right]
-            standing += len(tiles)
-        return standing / len(validation)
-
-    def _predict(self, model: TileClassifier, validation: TileSet, eps: float) -> tuple[Tensor, Tensor]:
-        logits = []
-        for span in spans_of(len(validation), self.entry.batch_size):
-            tiles, labels = labelled_batch(validation, span, self.compute.device)
-            with self.compute.autocast():
-                logits.append(model(perturb(model, tiles, labels, eps, ROBUST_VALIDATION_STEPS) if eps else tiles))
-        return torch.cat(logits).float().cpu(), torch.tensor(validation.labels)

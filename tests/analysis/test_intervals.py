@@ -4,8 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from sklearn.metrics import roc_auc_score
 
-from robustpath.analysis.intervals import accuracy_interval, difference_interval, group_codes
+from robustpath.analysis.intervals import (
+    accuracy_interval,
+    auroc_interval,
+    balanced_interval,
+    difference_interval,
+    group_codes,
+)
 
 TRIALS = 400
 
@@ -79,3 +86,38 @@ def test_an_interval_holds_its_value_and_is_never_a_point(tiles):
     assert 0 <= accuracy.low <= accuracy.value <= accuracy.high <= 1 and accuracy.low < accuracy.high
     assert -1 <= difference.low <= difference.value <= difference.high <= 1 and difference.low < difference.high
     assert difference_interval(second / 5, first / 5, groups).high == pytest.approx(-difference.low)
+
+
+def patients(random, gap, count):
+    """Scores with a shift for each patient, and another between a patient's two sides. Some have no finding."""
+    groups = np.repeat(np.arange(count), np.ceil(random.exponential(30, count)).astype(int))
+    is_positive = random.random(len(groups)) < random.beta(1, 2, count)[groups]
+    shifts = random.normal(0, 0.5, (2, count))[is_positive.astype(int), groups]
+    return gap * (is_positive - 0.5) + shifts + random.normal(0, 0.75**0.5, len(groups)), is_positive, groups
+
+
+@pytest.mark.parametrize(("gap", "count"), [(0, 10), (1.5, 10), (3, 10), (1.5, 40)])
+def test_auroc_and_balanced_accuracy_cover_by_patient(gap, count):
+    random = np.random.default_rng(0)
+    samples = [patients(random, gap, count) for _ in range(TRIALS)]
+    aurocs = [auroc_interval(*sample) for sample in samples]
+    balanced = [balanced_interval(1.0 * ((scores > 0) == side), side, groups) for scores, side, groups in samples]
+    assert coverage(aurocs, stats.norm.cdf(gap / 2**0.5)) >= 0.93
+    assert coverage(balanced, stats.norm.cdf(gap / 2)) >= 0.93
+    assert np.median([each.high - each.low for each in aurocs + balanced]) < count**-0.5
+
+
+@pytest.mark.parametrize("gap", [0, 2, 4])
+def test_auroc_covers_by_tile(gap):
+    random, side = np.random.default_rng(0), np.arange(100) < 20
+    estimates = [auroc_interval(random.normal(gap * side), side) for _ in range(TRIALS)]
+    assert coverage(estimates, stats.norm.cdf(gap / 2**0.5)) >= 0.93
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.booleans(), st.integers(-1, 7)), max_size=40))
+def test_auroc_is_scikit_learns_with_ties(tiles):
+    scores, side, groups = np.array([*tiles, (2, 0, 0), (2, 1, 0)]).T
+    found = auroc_interval(scores / 4, side == 1, groups)
+    assert (
+        found.value == pytest.approx(roc_auc_score(side, scores)) and 0 <= found.low <= found.value <= found.high <= 1
+    )

@@ -19,7 +19,7 @@ from robustpath.report.build import write_report
 from robustpath.report.console import opening
 from robustpath.report.document import Strip, Table
 from robustpath.report.exports import exports
-from robustpath.report.sections import attacks, gallery, headline, provenance, summary
+from robustpath.report.sections import attacks, first_screen, gallery, headline, provenance, summary
 
 
 def files(folder):
@@ -75,7 +75,10 @@ def test_a_bare_run_writes_every_output_and_nothing_of_what_was_removed(simulate
     run = simulate({"colour": ClassifierFacts("histogram", attackable=False)}, classes=classes, groups=0)
     write_report(replace(run.evaluation, split="val"), tmp_path, gallery_tiles=0)
     assert files(tmp_path) > {"index.html", "fidelity.csv", "tables/differences.csv", "plots/learning_curves.csv"}
-    assert [name for name in files(tmp_path) if name.endswith(".png")] == ["figures/confusion.colour.png"]
+    assert sorted(name for name in files(tmp_path) if name.endswith(".png")) == [
+        "figures/confusion.colour.png",
+        "figures/overview.png",
+    ]
     assert pd.read_csv(tmp_path / "plots/budgets.csv").empty
     assert json.loads((tmp_path / "metrics.json").read_text())["split"] == "val"
     page = (tmp_path / "report.md").read_text(encoding="utf-8")
@@ -113,17 +116,17 @@ def test_one_model_reads_without_the_pipeline_or_the_paper(audited, tmp_path):
 
 def test_the_console_gives_every_headline_in_a_few_printable_lines(audited):
     lines, analysis = opening(audited).split("\n"), Analysis(audited)
-    assert len(lines) == 6 and all(line.isprintable() for line in lines)
-    assert f"clean accuracy {analysis.accuracy(audited.trials[0]).value:.1%} (" in lines[0]
-    for line, trial in zip(lines[1:3], audited.trials[1:], strict=True):
+    assert len(lines) == 7 and all(line.isprintable() for line in lines)
+    assert f"Clean tiles: {analysis.accuracy(audited.trials[0]).value:.1%} (" in lines[1]
+    for line, trial in zip(lines[2:4], audited.trials[:0:-1], strict=True):
         assert f"{trial.attack.budget}: {trial.share_naming(audited.labels).mean():.1%} (" in line
-    assert "tumour?[2J? as positive, model has sensitivity" in lines[3] and "2/255" in lines[4]
+    assert "Finding tumour?[2J?, clean to attacked: sensitivity" in lines[4] and "2/255" in lines[5]
 
 
 def test_a_median_past_the_largest_budget_is_a_bound(simulate):
     run = simulate()
     run.attack("model", "flip", 4, measures={"smallest_flip": np.full(48, np.inf)})
-    assert "smallest flip of model is above 4/255" in opening(run.evaluation)
+    assert "fools a tile: above 4/255" in opening(run.evaluation)
     assert (
         json.loads(exports(Analysis(run.evaluation))["metrics.json"])["smallest_flip"]["model"]["none"]["median"]
         == "above 0.0156863"
@@ -137,8 +140,8 @@ def test_a_model_that_names_one_class_is_called_that_first(simulate):
         trial.probabilities[:] = [0, 1]
     analysis = Analysis(run.evaluation)
     first = opening(run.evaluation).split("\n")[0]
-    assert first.startswith("model names one class, tumour, for every clean tile") and "no robustness" in first
-    assert list(summary.blocks(analysis))[1].text == first
+    assert first.startswith("model names one class, tumour, for every clean tile") and "other class is 0" in first
+    assert next(first_screen.blocks(analysis)).text == first
     metrics = json.loads(exports(analysis)["metrics.json"])
     assert metrics["one_class"] == {"model": {"none": "tumour"}}
     assert "one class" in metrics["headline"]["model"]["none"]["doubt"]
@@ -160,7 +163,7 @@ def test_where_there_is_no_headline_it_says_why(simulate, flaw, reason, alert):
     run.attack("model", "pgd", 4, **flaw)
     analysis, text = Analysis(run.evaluation), opening(run.evaluation)
     written = exports(analysis)
-    assert text.startswith(alert) and "robust accuracy at" not in text
+    assert text.startswith(alert) and "Attacked within" not in text
     assert json.loads(written["metrics.json"])["headline"]["model"]["none"] == reason
     rows = pd.read_csv(io.BytesIO(written["tables/per_class.csv"])).query("attack == 'pgd'")
     is_idle = "measures" in flaw

@@ -97,14 +97,14 @@ def test_metrics_lead_with_the_headline_and_give_none_without_an_adaptive_attack
 def test_no_cell_is_a_formula_and_every_table_is_marked_synthetic(report):
     for path in report.rglob("*.csv"):
         rows = list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
-        assert {row["synthetic"] for row in rows} == {"True"}
+        assert {row["synthetic"] for row in rows} <= {"True"}
         assert not any(cell.startswith(("=", "@", "+")) for row in rows for cell in row.values())
     assert {"'=A1", "NA", "<b>&_50%"} < set(read(report / "predictions.csv")["label"])
 
 
 def test_the_same_records_give_the_same_bytes_whatever_the_timings(evaluation, report):
     written = exports(Analysis(replace(evaluation, timings={})))
-    assert len(written) == 14
+    assert len(written) == 17
     assert all(content == (report / name).read_bytes() for name, content in written.items())
 
 
@@ -114,7 +114,7 @@ def test_the_results_table_is_results_csv(evaluation, report):
 
 def test_every_table_with_a_budget_says_whether_it_was_rounded(report):
     tables = [read(path) for path in report.rglob("*.csv")]
-    assert [table["rounded"].all() for table in tables if "eps" in table] == [True] * 7
+    assert [table["rounded"].all() for table in tables if "eps" in table] == [True] * 10
 
 
 def test_fidelity_is_the_mean_over_tiles_and_purified_clean_ones_name_no_classifier(evaluation, report):

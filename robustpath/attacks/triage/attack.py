@@ -61,8 +61,14 @@ class Triage(Attack[Ball]):
     def is_strong(self, target: Target, perturbation: Ball) -> bool:
         return self.effort >= 1
 
-    def for_transfer(self) -> "Triage":
+    @property
+    def stops_early(self) -> bool:
+        return not self.whole_budget
+
+    def with_whole_budget(self) -> "Triage":
         return replace(self, whole_budget=True)
+
+    for_transfer = with_whole_budget
 
     def tiles_at_once(self, target: Target) -> int:
         """Many batches, so that the few tiles of the late rounds still fill one."""
@@ -75,6 +81,7 @@ def _play(standings: Standings, plan: Round, latest: Tensor) -> None:
     out_of_reach = left > plan.hope * (standings.leads - standings.clean_leads) + plan.pace * latest
     admitted = ~out_of_reach | math.isinf(plan.hope)
     admitted.scatter_(1, standings.labels[:, None], False)
+    turns: list[tuple[Tensor | None, Tensor]]
     if plan.aims:
         nearest = standings.leads.argsort(dim=1, descending=True, stable=True)[:, : plan.aims]
         turns = [(aims, admitted[standings.rows, aims]) for aims in nearest.unbind(1)]

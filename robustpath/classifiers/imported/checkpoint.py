@@ -63,6 +63,18 @@ class Checkpoint:
         advice = "check the architecture, `options`, `input_size` and the number of `classes`"
         return UserError(f"checkpoint: {self.path} does not fit the model ({problems}); {advice}") if problems else None
 
+    def surroundings(self, net: nn.Module) -> tuple[str, State]:
+        """What stands before `net`'s names in the file, and the other tensors beside them, without DataParallel's."""
+        own = {name: name for name in net.state_dict()}
+        for key, state in self.states.items():
+            for prefix in _prefixes(state, own):
+                place = f"{key}{prefix}".rstrip(".") or "top level"
+                if _covers(state, prefix, own) and place in self._readings(net):
+                    others = {name: state[name] for name in state.keys() - {prefix + name for name in own}}
+                    unwrapped = {name.removeprefix("module."): others[name] for name in sorted(others)}
+                    return prefix.removeprefix("module."), unwrapped
+        return "", {}
+
     def shared_names(self, net: nn.Module) -> int:
         """How many of `net`'s names the closest set of weights has."""
         return max(len(weights) for weights, _ in self._readings(net).values())

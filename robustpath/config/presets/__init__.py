@@ -16,6 +16,7 @@ PRESETS = {
     "wasa-breakhis": ["classifier-only", "wasa-breakhis"],
     "dct-breakhis": ["classifier-only", "dct-breakhis"],
     "own-model": ["classifier-only", "own-model"],
+    "harden": ["classifier-only", "own-model", "harden"],
 }
 
 

@@ -7,3 +7,5 @@ attacks:
   autoattack: {method: AutoAttack, eps: 4/255, tiles: 128}
 
 adaptive: {}
+
+lab: {tiles: 128}

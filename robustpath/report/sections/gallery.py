@@ -42,6 +42,11 @@ def blocks(analysis: Analysis, count: int) -> Iterator[Block]:
         yield Strip(f"{name} of tile {analysis.evaluation.tiles['id'].iloc[0]}", pictures)
 
 
+def prediction_caption(analysis: Analysis, title: str, prediction: int, row: int) -> Cell:
+    mark, tone = (RIGHT, "") if prediction == analysis.evaluation.labels[row] else (WRONG, "bad")
+    return Cell(title, f"{mark} {analysis.evaluation.about.classes[prediction]}", tone)
+
+
 def _choose(analysis: Analysis, count: int, shown: list[Variant]) -> list[int]:
     available = min(min(len(variant.tiles), len(variant.trial)) for variant in shown)
     chosen = list(range(min(count, available)))
@@ -55,9 +60,7 @@ def _strip(analysis: Analysis, index: int, shown: list[Variant]) -> Strip:
     tile, pictures = analysis.evaluation.tiles.iloc[index], []
     pixels = [variant.tiles[index : index + 1][0] for variant in shown]
     for place, variant in enumerate(shown):
-        prediction = analysis.evaluation.about.classes[variant.trial.predictions[index]]
-        mark, tone = (RIGHT, "") if prediction == tile["label"] else (WRONG, "bad")
-        caption = Cell(variant.name, f"{mark} {prediction}", tone)
+        caption = prediction_caption(analysis, variant.name, variant.trial.predictions[index], index)
         pictures.append(tile_picture(analysis, f"tile_{index}_{place}", pixels[place], caption))
         if variant.tiles is variant.trial.changed:
             change, gain = amplified(pixels[0], pixels[place])

@@ -66,7 +66,7 @@ def _splits(evaluation: Evaluation) -> Table:
 
 def _attack_rows(analysis: Analysis) -> Iterator[list[str | Cell]]:
     """Without the trials that only scored another's tiles behind a defence."""
-    for trial in analysis.attacked:
+    for trial in [*analysis.attacked, *(each for each in analysis.evaluation.lab_trials if each.is_white_box)]:
         condition, attack = trial.condition, trial.attack
         if attack and (condition.defence == NONE or not analysis.behind(NONE, trial)):
             yield [

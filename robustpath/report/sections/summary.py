@@ -1,4 +1,4 @@
-"""The opening: what the run shows, in plain sentences."""
+"""What the run shows of every classifier and defence, in plain sentences."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,6 @@ from robustpath.report.wording import (
     number,
     percent,
     points,
-    rates,
     smallest_flips,
     some,
     with_interval,
@@ -28,16 +27,15 @@ from robustpath.report.wording import (
 
 def blocks(analysis: Analysis) -> Iterator[Block]:
     evaluation, about = analysis.evaluation, analysis.evaluation.about
-    yield Heading("Summary")
-    yield from (Paragraph(text, alert=True) for text in alerts(analysis))
+    yield Heading("The results in full")
+    yield from (Paragraph(alert.full, alert=True) for alert in alerts(analysis) if alert.full)
     sides = [about.size] if evaluation.clean is None else dict.fromkeys(evaluation.clean[:1].shape[2:0:-1])
     yield Paragraph(
         f"{about.title}: {len(evaluation.tiles):,} {evaluation.split} tiles of {' by '.join(map(str, sides))} px, "
-        f"{len(about.classes)} classes. {brackets(analysis)} For research, not for clinical use."
+        f"{len(about.classes)} classes. {brackets(analysis)}"
     )
     items = [
         *(_classifier(analysis, name) for name in evaluation.classifiers),
-        *rates(analysis),
         *smallest_flips(analysis),
     ]
     yield Bullets([*items, *_defences(analysis), *_unproven(analysis), *check_counts(analysis)])
