@@ -8,11 +8,14 @@ from benchmarks.common import Setting
 from benchmarks.interfaces import first_figure, memory, overhead
 from benchmarks.pipeline import idle, scaling
 from benchmarks.purifiers import purifiers
+from benchmarks.stain import standard_set
+from benchmarks.training import epoch, to_40_per_cent
 from robustpath.config.run import Runtime
 from robustpath.pipeline.paths import CLASSIFIERS, PURIFIERS
 from robustpath.runtime.compute import choose_compute
 
 FUNCTIONS = (pgd, autoattack, adaptive, purifiers, first_figure, overhead, memory, scaling, idle)
+FUNCTIONS += (standard_set, epoch, to_40_per_cent)
 BENCHMARKS = {function.__name__: function for function in FUNCTIONS}
 
 

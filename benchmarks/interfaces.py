@@ -83,7 +83,7 @@ def memory(setting: Setting) -> Iterator[str]:
     store, peaks, seconds = TileStore(setting.workspace / TILES).shuffled(0), [], []
     counts = (len(store) // 10, len(store) // 10 * 10)
     for count in counts:
-        with _audit(setting, store.first(count), "--no-lab") as process:
+        with _audit(setting, store.first(count), "--changes", "none") as process:
             began, peak = time.perf_counter(), 0
             while process.status() != psutil.STATUS_ZOMBIE:
                 peak = max(peak, process.memory_info().rss)

@@ -29,6 +29,7 @@ INTRODUCTION = """\
 | `demo` | The whole pipeline on synthetic tiles, with no download |
 | `smoke` | Every stage with tiny models; its numbers mean nothing |
 | `kather` | The [reference run](results.md) |
+| `robust` | The [robust classifier](hardening.md) on the reference tiles, with no purifier |
 | `pathmnist` | PathMNIST at 28 px with the compact backbone, for a CPU |
 | `sawr-paper` | The SAWR paper's experiment with Stable Diffusion, for a GPU |
 | `wasa-pathmnist`, `wasa-pcam`, `wasa-breakhis`, `dct-breakhis` | A classifier paper's recipe, then attacks |

@@ -9,6 +9,7 @@ PRESETS = {
     "demo": [],
     "smoke": ["smoke"],
     "kather": ["kather"],
+    "robust": ["classifier-only", "robust"],
     "pathmnist": ["kather", "pathmnist"],
     "sawr-paper": ["sawr-paper"],
     "wasa-pathmnist": ["classifier-only", "wasa-pathmnist"],

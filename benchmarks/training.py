@@ -1,0 +1,96 @@
+"""Adversarial training beside a plain loop with torchattacks, and the time to a robust accuracy of 40%."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from unittest import mock
+
+import torch
+import torchattacks
+from torch.nn import functional
+
+from benchmarks.common import Setting, row
+from robustpath.config.classifier import Classifier
+from robustpath.config.loading import parse_params, read_yaml
+from robustpath.config.presets import preset_text
+from robustpath.data.batches import labelled_batch
+from robustpath.data.store import TileStore
+from robustpath.data.tileset import TileSet
+from robustpath.pipeline.paths import TILES
+from robustpath.runtime.compute import Compute
+from robustpath.runtime.job import Job
+from robustpath.training import classifier as trainer
+from robustpath.training.augment import augment
+from robustpath.training.validation import validation_figures
+
+WANTED, MOST_SECONDS = 0.4, 900
+
+
+class _Done(Exception):
+    pass
+
+
+def _entry(preset: str, name: str) -> Classifier:
+    return parse_params(read_yaml(preset_text(preset), preset)).classifiers[name]
+
+
+def _plain_epoch(entry: Classifier, store: TileSet, device: torch.device) -> float:
+    assert entry.adversarial and entry.augment.window
+    model = trainer.untrained_classifier(entry, store.about.classes, entry.augment.window, False).to(device)
+    model.blueprint = replace(model.blueprint, channels_last=False)
+    eps, steps = entry.adversarial.eps, entry.adversarial.steps
+    attack, optimizer = torchattacks.PGD(model, eps, 2 * eps / steps, steps), torch.optim.AdamW(model.parameters())
+    average = torch.optim.swa_utils.AveragedModel(
+        model, multi_avg_fn=torch.optim.swa_utils.get_ema_multi_avg_fn(entry.ema)
+    )
+    train, began = store.split("train"), time.perf_counter()
+    for rows in torch.randperm(len(train)).split(entry.batch_size):
+        tiles, labels = labelled_batch(train, rows.numpy(), device)
+        attacked = attack(augment(tiles, entry.augment), labels)
+        functional.cross_entropy(model(attacked), labels, label_smoothing=entry.label_smoothing).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), entry.clip).item()
+        optimizer.step()
+        optimizer.zero_grad()
+        average.update_parameters(model)
+    return time.perf_counter() - began
+
+
+def _train_until(entry: Classifier, store: TileSet, compute: Compute, wanted: float) -> tuple[float, int, float]:
+    """The seconds and epochs of training, without building the model and validating it, and the accuracy reached."""
+    model = trainer.untrained_classifier(entry, store.about.classes, store.about.size, entry.pretrained)
+    seconds, accuracies, began = 0.0, [], time.perf_counter()
+
+    def validated(*arguments: object) -> dict[str, float]:
+        nonlocal seconds, began
+        seconds += time.perf_counter() - began
+        figures = validation_figures(*arguments[:-1], bool(wanted))
+        accuracies.append(figures.get("val_robust_accuracy", 0))
+        if accuracies[-1] >= wanted or seconds > MOST_SECONDS or len(accuracies) == entry.epochs:
+            raise _Done
+        began = time.perf_counter()
+        return figures
+
+    with suppress(_Done), mock.patch.object(trainer, "validation_figures", validated):
+        trainer.train_classifier(Job(compute, 0), entry, store, model)
+    return seconds, len(accuracies), max(accuracies)
+
+
+def epoch(setting: Setting) -> Iterator[str]:
+    store, entry = TileStore(setting.workspace / TILES), _entry("robust", "robust")
+    assert entry.adversarial
+    entry = entry.model_copy(update={"adversarial": entry.adversarial.model_copy(update={"awp": 0})})
+    peer = _plain_epoch(entry, store, setting.compute.device)
+    for compute in dict.fromkeys([replace(setting.compute, bfloat16=False), setting.compute]):
+        ours = _train_until(entry, store, compute, 0)[0]
+        yield row(f"An epoch of adversarial training, ours in {compute.precision}", peer, ours, "the peer in float32")
+
+
+def to_40_per_cent(setting: Setting) -> Iterator[str]:
+    store, entries = (
+        TileStore(setting.workspace / TILES),
+        (_entry("kather", "resnet50_at_long"), _entry("robust", "robust")),
+    )
+    peer, ours = (_train_until(entry, store, setting.compute, WANTED) for entry in entries)
+    reached = " against ".join(f"{accuracy:.1%} after {epochs} epochs" for _, epochs, accuracy in (peer, ours))
+    yield row(f"Training to {WANTED:.0%} under PGD-10, `resnet50_at_long` against `robust`", peer[0], ours[0], reached)
