@@ -18,14 +18,18 @@ from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from robustpath.classifiers.model import IMAGENET_MEAN, IMAGENET_STD, Blueprint, TileClassifier, create
+from robustpath.classifiers.storage import load_classifier
 from robustpath.config.classifier import Augment
 from robustpath.config.data import Data
 from robustpath.data.sources import kather2016, manifest
 from robustpath.data.tileset import stratified_order
+from robustpath.runtime.compute import Compute
+from robustpath.runtime.speed import FastClassifier
 from robustpath.training.augment import augment, random_crops
 
 CHUNK = 128
 BATCH = 64
+SAVED = "robust"
 
 
 @dataclass
@@ -118,10 +122,12 @@ class References:
     kather: Path
     idc: Path
     folder: Path
+    saved: Path | None = None
+    """A classifier of 64 px Kather tiles that the pipeline trained."""
 
     def pixels(self, name: str, split: str) -> tuple[Tensor, Tensor]:
         """The 8-bit tiles and labels of the model `name`. Every prefix keeps the classes' proportions."""
-        recipe = RECIPES[name]
+        recipe = RECIPES["resnet" if name == SAVED else name]
         return self.cached(f"{recipe.data}-{recipe.size}.pt", lambda: self._read(recipe.data, recipe.size))[split]
 
     def tiles(self, name: str, split: str, count: int | None = None) -> tuple[Tensor, Tensor]:
@@ -129,7 +135,9 @@ class References:
         return pixels[:count] / 255, labels[:count]
 
     def model(self, name: str, stock: bool = False) -> TileClassifier:
-        """`stock` leaves the memory layout as a user of the stock tools has it, and as pyautoattack needs it."""
+        """`stock` leaves the memory layout as a user of the stock tools has it."""
+        if name == SAVED and self.saved:
+            return load_classifier(self.saved).requires_grad_(False)
         recipe = RECIPES[name]
         torch.manual_seed(0)
         model = recipe.build(int(self.pixels(name, "train")[1].max()) + 1, recipe.size)
@@ -181,11 +189,15 @@ def stock_autoattack(
 ) -> tuple[Tensor, dict[str, Any]]:
     """The standard ensemble, less what is not defined for so few classes. Its tiles are not rounded to 8 bits."""
     classes = len(model.classes)
-    ensemble = AutoAttack(model, norm=norm.capitalize(), eps=eps, seed=0, device=tiles.device)  # type: ignore[arg-type]
-    if classes == 2:
-        ensemble.attacks_to_run.remove("apgd-t")
-    ensemble.apgd_targeted.n_target_classes = ensemble.fab.n_target_classes = min(classes - 1, 9)
     with metered(model) as cost:
+        # A saved classifier would take an hour as it is, so the peer gets it with batch norm folded, in float32.
+        given = (
+            FastClassifier(model, tiles.shape[-1], Compute(tiles.device)) if model.blueprint.channels_last else model
+        )
+        ensemble = AutoAttack(given, norm=norm.capitalize(), eps=eps, seed=0, device=tiles.device)  # type: ignore[arg-type]
+        if classes == 2:
+            ensemble.attacks_to_run.remove("apgd-t")
+        ensemble.apgd_targeted.n_target_classes = ensemble.fab.n_target_classes = min(classes - 1, 9)
         found, _ = ensemble.run_standard_evaluation(tiles, labels, batch_size=CHUNK)
     return model(found).argmax(1) == labels, vars(cost)
 

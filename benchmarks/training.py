@@ -78,8 +78,6 @@ def _train_until(entry: Classifier, store: TileSet, compute: Compute, wanted: fl
 
 def epoch(setting: Setting) -> Iterator[str]:
     store, entry = TileStore(setting.workspace / TILES), _entry("robust", "robust")
-    assert entry.adversarial
-    entry = entry.model_copy(update={"adversarial": entry.adversarial.model_copy(update={"awp": 0})})
     peer = _plain_epoch(entry, store, setting.compute.device)
     for compute in dict.fromkeys([replace(setting.compute, bfloat16=False), setting.compute]):
         ours = _train_until(entry, store, compute, 0)[0]

@@ -17,7 +17,7 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from benchmarks.references import CHUNK, Cost, References, metered, stock_autoattack
+from benchmarks.references import CHUNK, SAVED, Cost, References, metered, stock_autoattack
 from robustpath import evaluate, load_classifier, load_purifier
 from robustpath.attacks.adaptive import Adaptive
 from robustpath.attacks.base import Attack, Attacked
@@ -111,6 +111,11 @@ def purifier(run: Run) -> Iterator[str]:
         yield _against_adaptive("Through the purifier", model, defence, Linf(4 / 255), run.count(64), run)
 
 
+def robust(run: Run) -> Iterator[str]:
+    if run.options.robust:
+        yield from against_autoattack(SAVED, Linf(4 / 255), 256, run)
+
+
 def noise(run: Run) -> Iterator[str]:
     model = run.references.model("resnet")
     yield _against_adaptive("`resnet` behind noise of 0.08", model, Noise(0.08), Linf(4 / 255), run.count(128), run)
@@ -153,11 +158,12 @@ BENCHMARKS = {
     "linf": partial(against_autoattack, "resnet", Linf(4 / 255), 512),
     "binary": partial(against_autoattack, "binary", Linf(4 / 255), 512),
     "l2": partial(against_autoattack, "resnet", L2(1.0), 512),
+    "l2_unrounded": partial(against_autoattack, "resnet", L2(1.0, rounded=False), 512),
     "wasa": partial(against_autoattack, "wasa", Linf(4 / 255), 128),
     "dct": partial(against_autoattack, "dct", Linf(4 / 255), 128),
     "vit": partial(against_autoattack, "vit", Linf(4 / 255), 128),
     "quantised": partial(against_autoattack, "quantised", Linf(4 / 255), 128),
-    **{function.__name__: function for function in (purifier, noise, flip, scale)},
+    **{function.__name__: function for function in (robust, purifier, noise, flip, scale)},
 }
 
 
@@ -170,13 +176,14 @@ def main() -> None:
         "--purifier", type=Path, help="a purifier for 64 px Kather tiles; without it, that row is left out"
     )
     parser.add_argument("--classifier", type=Path, help="the classifier behind that purifier")
+    parser.add_argument("--robust", type=Path, help="the `robust` preset's classifier; empty the cache if it changes")
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS), help="the rows to run")
     parser.add_argument("--tiles", type=int, help="in place of each row's own number")
     parser.add_argument("--effort", type=float, default=1, help="Triage's setting")
     parser.add_argument("--retime", action="store_true", help=f"scale cached times by a new run on {CHUNK} tiles")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    run = Run(References(options.kather, options.idc, options.cache), options)
+    run = Run(References(options.kather, options.idc, options.cache, options.robust), options)
     print(f"{CPU.device_name}, {CPU.precision}; passes are forward + backward\n\n{HEADING}")
     for name in options.only:
         for line in BENCHMARKS[name](run):

@@ -131,7 +131,8 @@ def test_classes_are_the_models_outputs_in_order_and_the_tiles_may_lack_one(fold
         "positions": (TILES, 2 - 2 * LABELS),
     }[source]
     result = run(model, tiles, labels, classes=["light", "fat", "dark"], positive=0)
-    assert accuracies(result).tolist() == [1, pytest.approx(standing(4).mean())] and result.positive == ["light"]
+    on_class, on_finding = [pytest.approx(standing(4).mean())] * 2
+    assert accuracies(result).tolist() == [1, on_class, on_finding] and result.positive == ["light"]
     sensitivity = result.summary().query("rule == 'mean'").sensitivity
     assert sensitivity.tolist() == [1, pytest.approx(standing(4)[LABELS == 1].mean())]
 

@@ -55,7 +55,8 @@ def test_the_readmes_examples_run(capsys, monkeypatch):
     (program,) = re.findall(r"```python\n(.*?)```", README.read_text(), re.DOTALL)
     exec(program, scope := {})
     ours, theirs = (
-        each.predictions.query("norm == 'none'") for each in (scope["result"], load_evaluation("audit/evaluation"))
+        each.predictions.query("norm == 'none'").filter(regex="^(?!positive)")
+        for each in (scope["result"], load_evaluation("audit/evaluation"))
     )
     pd.testing.assert_frame_equal(ours, theirs)
     assert len(ours) == 6 and Path("report/index.html").exists()

@@ -78,7 +78,7 @@ def test_a_defence_that_an_attack_leaves_changed_fails_at_a_budget_of_0(runner, 
 
         def change(self, tiles, generator):
             self.calls += 1
-            return tiles if self.calls % 3 else tiles * 0
+            return tiles.roll(self.calls, 0)
 
     found = adaptive(replace(runner, chunk=8), nearest_mean, Forgetful(), Adaptive(2, 1))
     assert found[checks.ZERO_BUDGET] is False

@@ -18,7 +18,7 @@ from transformers import ConvNextImageProcessor, ResNetConfig, ResNetForImageCla
 from robustpath.data.sources.phantom import render
 
 RECIPES = Path(__file__).parents[2] / "docs/recipes.md"
-NOTHING_ELSE = ["evaluation.triage=false", "defences={}", "hardened={}", "adaptive={}"]
+NOTHING_ELSE = ["evaluation.triage=false", "defences={}", "hardened={}", "adaptive={}", "lab.changes=[]"]
 SHRUNK = {
     "study": [
         "classifiers={resnet50: {arch: dct_tiny, epochs: 1, batch_size: 8}}",
@@ -31,6 +31,7 @@ SHRUNK = {
     "audit": [
         "attacks={pgd: {steps: 2, classifiers: [custom]}}",
         "evaluation.triage=0.05",
+        "lab.changes=[]",
         *("~defences.jpeg", "~adaptive.jpeg", "adaptive.earlier.steps=2", "adaptive.earlier.check_tiles=0"),
     ],
 }

@@ -38,6 +38,7 @@ def test_every_stage_runs_and_the_report_is_written(smoke):
     assert " ".join(results.columns[:12]) == RESULT_COLUMNS and results.synthetic.all()
     assert set(results.classifier) == {"resnet50", "wasa", "dct"}
     assert set(results.defence) == {"none", "sawr", "jpeg", "joint"}
+    assert set(results.norm) == {"none", "linf", "stain", "other_slide", "jpeg"}
     assert set(results.threat) == {"none", "classifier", "adaptive"}
     assert list(pd.read_csv(smoke / "data/tiles/index.csv").columns) == ["id", "label", "group", "split"]
     assert not list((smoke / "data/progress").glob("*"))
@@ -105,7 +106,7 @@ def test_an_upgrade_of_the_reports_code_reruns_the_report_alone(smoke):
 
 def test_removed_entries_leave_the_report(smoke):
     smoke.set("~classifiers.wasa", "~classifiers.dct", "~attacks.autoattack", "hardened={}", "defences={}")
-    assert smoke.repro() == {"score", "triage@resnet50", "purify@sawr", "report"}
+    assert smoke.repro() == {"score", "triage@resnet50", "purify@sawr", "lab_behind@sawr", "report"}
     assert set(smoke.results().classifier) == {"resnet50"} and "autoattack" not in set(smoke.results().attack)
     assert "wasa" not in (smoke / "reports/index.html").read_text().partition("base64")[0]
 
@@ -117,8 +118,14 @@ def test_an_experiment_on_one_attack_reruns_no_training_and_shows_in_the_metrics
     smoke.run("git", "commit", "--message", "Baseline")
     output = smoke.run("dvc", "exp", "run", "-S", "attacks.pgd.eps=8/255")
     ran = {line.split("'")[1] for line in output.splitlines() if line.startswith("Running stage")}
-    # An experiment first clears away the classifiers removed above, and `score` reads the folder that held them.
-    assert ran - {"score"} == {"plan", "attack@resnet50-pgd", "triage@resnet50", "purify@sawr", "report"}
+    # An experiment first clears away the classifiers removed above, and two stages read the folder that held them.
+    assert ran - {"score", "lab_behind@sawr"} == {
+        "plan",
+        "attack@resnet50-pgd",
+        "triage@resnet50",
+        "purify@sawr",
+        "report",
+    }
     assert smoke.results().query("attack == 'pgd'").eps.tolist()[0] == pytest.approx(8 / 255)
     assert "reports/metrics.json" in json.loads(smoke.run("dvc", "metrics", "diff", "--json"))
     smoke.run("dvc", "plots", "show")

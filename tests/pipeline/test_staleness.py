@@ -20,7 +20,8 @@ CHECKOUT = Path(__file__).parents[2]
 PARAMS = parse_params(YAML(typ="safe").load(preset_text("kather")))
 PLANS = {name: plan for name, plan in plans(PARAMS).items() if plan.settings}
 CHECKS = "check rehearse"
-EVALUATING = "score attack@* triage@* purify@* adaptive@*"
+LAB = "lab@* lab_behind@*"
+EVALUATING = f"score attack@* triage@* purify@* adaptive@* {LAB}"
 TRAINING = "classifier@* autoencoder teacher distill@* harden@*"
 OF_THE_HEADLINE = {"classifier", "defence", "eps", "method", "norm", "rounded", "targeted", "tiles"}
 
@@ -28,9 +29,11 @@ OF_THE_HEADLINE = {"classifier", "defence", "eps", "method", "norm", "rounded", 
 # {} is the entry's name.
 STALE_BY_KEY = {
     "seed": f"fetch {TRAINING} {EVALUATING}",
+    "seeds": "",
+    "lab.*": LAB,
     "data.size": "fetch defence@autoencoder defence@teacher defence@diffpure",
     "data.*": "fetch",
-    "classifiers.histogram.arch": "classifier@histogram purify@[!j]* purify@jpeg",  # any other can be defended
+    "classifiers.histogram.arch": "classifier@histogram purify@[!j]* purify@jpeg lab_behind@[!j]* lab_behind@jpeg",  # any other can be defended
     "classifiers.*": "classifier@{}",
     "backbone.model": "",  # the compact backbone uses neither
     "backbone.prompt": "",
@@ -41,14 +44,16 @@ STALE_BY_KEY = {
     "teacher.*": "teacher",
     "distill.*": "",  # it acts through the purifiers that inherit from it
     "purifiers.*": "distill@{}",
-    "hardened.joint.classifier": "harden@joint purify@joint",
-    "hardened.*.joint": "harden@{0} purify@{0}",
+    "hardened.joint.classifier": "harden@joint purify@joint lab_behind@joint",
+    "hardened.*.joint": "harden@{0} purify@{0} lab_behind@{0}",
     "hardened.*": "harden@{}",
     "defences.*": "defence@{}",
     "attacks.*": "attack@*-{}",
     "adaptive.*": "adaptive@{}",
     "evaluation.chunk": "",
     "evaluation.triage": "triage@* adaptive@*",
+    "evaluation.positive": EVALUATING.replace("attack@* ", ""),
+    "evaluation.threshold": EVALUATING.replace("attack@* ", ""),
     "evaluation.*": EVALUATING,
     "report.*": "",
     "runtime.precision": f"{TRAINING} attack@* triage@* adaptive@*",
@@ -60,7 +65,7 @@ def edits(value, path=()):
     """Every leaf's key, and the section with that leaf changed."""
     is_section = isinstance(value, BaseModel)
     if not (is_section or (isinstance(value, dict) and len(path) == 1)):
-        valid = {"kind": "stable-diffusion", "processes": 2, "eps": (0.9,), "norm": "l2"}
+        valid = {"kind": "stable-diffusion", "processes": 2, "eps": (0.9,), "norm": "l2", "seeds": 2, "folds": 2}
         other = valid.get(path[-1], "other")
         yield path, not value if isinstance(value, bool) else other
         return
@@ -79,7 +84,7 @@ def test_every_parameter_makes_stale_exactly_the_stages_that_use_it():
     for path, edited in edits(PARAMS):
         key = ".".join(path)
         # These choose which stages there are, or name another entry; a stand-in value would not be valid.
-        if any(fnmatch(key, pattern) for pattern in ("attacks.*.classifiers", "defences.*.kind", "*.edges")):
+        if any(fnmatch(key, pattern) for pattern in ("*.classifiers", "lab.defences", "defences.*.kind", "*.edges")):
             continue
         if path[-1] == "classifier":
             section = getattr(PARAMS, path[0])
@@ -117,6 +122,8 @@ def stale_after(before, change):
         ("classifiers.dct.epochs=2", "classifier@dct report"),
         ("classifiers.dct.input_size=32", "check classifier@dct rehearse report"),
         ("classifiers.dct.lr=1e-3", ""),  # its default
+        ("seeds=2", "repeats report"),
+        ("lab.classifiers=resnet50", "lab@dct lab@wasa lab_behind@jpeg lab_behind@sawr report"),
         ("runtime.processes=2", "check"),
         ("runtime.device=cpu", "check rehearse"),
     ],

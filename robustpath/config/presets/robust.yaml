@@ -10,16 +10,16 @@ data:
 # docs/hardening.md explains the recipe. Remove `window` where only part of a tile shows its class.
 classifiers:
   robust:
-    arch: convnext_atto.d2_in1k
+    arch: resnet18.a1_in1k
     pretrained: true
     options: {cut_after: 2}
-    epochs: 30
+    epochs: 45
     keep: last
-    lr: 2e-3
-    warmup_epochs: 3
+    lr: 3e-3
+    warmup_epochs: 4
     ema: 0.99
     augment: {window: 40, stain: 0.25}
-    adversarial: {eps: 4/255, steps: 2, ramp_epochs: 3, awp: 0.01}
+    adversarial: {eps: 4/255, steps: 2, ramp_epochs: 4}
 
 attacks:
   triage: {method: Triage, eps: 4/255}

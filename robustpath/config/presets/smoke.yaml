@@ -36,7 +36,7 @@ attacks:
 adaptive:
   sawr: {classifier: resnet50, defence: sawr, eps: 4/255, steps: 2, draws: 2, tiles: 4, check_tiles: 2}
 
-lab: {changes: [stain, other_slide, jpeg], severities: 3, tiles: 4, classifiers: [resnet50], defences: [none, sawr]}
+lab: {changes: [stain, other_slide, jpeg], severities: 3, tiles: 4}
 
 evaluation: {split: test, tiles: all, draws: 2}
 
