@@ -24,7 +24,8 @@ _EVALUATING = (
     "config.lab"
 )
 _FITTING = (
-    "training.attack training.classifier training.criteria training.obtaining training.probing training.validation"
+    "training.attack training.classifier training.criteria training.obtaining training.probing "
+    "training.validation training.windows"
 )
 _CHECKING = f"{_EVALUATING} training pipeline.preflight"
 
@@ -41,7 +42,7 @@ DECLARED = {
     "defence": _DEFENDING,
     **dict.fromkeys(("score", "attack", "triage", "purify", "adaptive", "lab", "lab_behind"), _EVALUATING),
     "report": f"{_EVALUATING} data.collection analysis report pipeline.gathering",
-    "repeats": f"{_CHECKING} data losses analysis report pipeline.gathering pipeline.repeating",
+    "repeats": f"{_CHECKING} data losses analysis report pipeline.gathering pipeline.repeating pipeline.workspace",
 }
 
 

@@ -24,9 +24,9 @@ from robustpath.pipeline.paths import (
     TILES,
     TIMINGS,
     TRIAGED,
+    run_name,
 )
 from robustpath.pipeline.plans import plans
-from robustpath.pipeline.repeating import run_name
 
 
 def gather(params: Params) -> Evaluation:

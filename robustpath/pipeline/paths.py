@@ -35,3 +35,7 @@ RECORDS = [SCORES, ATTACKED, TRIAGED, PURIFIED, ADAPTIVE, LAB, LAB_BEHIND, RUNS,
 GENERATED = [*BOOKKEEPING, TILES, MODELS, *RECORDS, REPORTS]
 
 HISTORY = "history.csv"
+
+
+def run_name(seed: int, fold: int | None) -> str:
+    return f"seed{seed}" + (f"-fold{fold}" if fold else "")

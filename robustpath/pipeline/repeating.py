@@ -7,12 +7,8 @@ import sys
 from robustpath.config.editing import customised, with_absolute_paths
 from robustpath.config.params import Params
 from robustpath.errors import UserError
-from robustpath.pipeline.paths import EVALUATION, PARAMS, REPEATS, RUNS
+from robustpath.pipeline.paths import EVALUATION, PARAMS, REPEATS, RUNS, run_name
 from robustpath.pipeline.workspace import mirror_workspace
-
-
-def run_name(seed: int, fold: int | None) -> str:
-    return f"seed{seed}" + (f"-fold{fold}" if fold else "")
 
 
 def run_repeats(params: Params) -> None:

@@ -19,10 +19,11 @@ from robustpath.data.tileset import TileSet
 from robustpath.runtime.job import Job
 from robustpath.runtime.placing import placed
 from robustpath.runtime.seeds import derive_seed, seed_globals
-from robustpath.training.augment import augment, for_windows, mirrored_to
+from robustpath.training.augment import augment
 from robustpath.training.criteria import Criterion, Learner, cross_entropy
 from robustpath.training.loop import Objective, Schedule, train
 from robustpath.training.validation import validation_figures
+from robustpath.training.windows import for_windows, mirrored_to
 
 
 def untrained_classifier(entry: Classifier, classes: list[str], size: int, pretrained: bool) -> TileClassifier:

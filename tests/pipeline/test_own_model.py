@@ -52,7 +52,7 @@ def study(workspace_at, tmp_path_factory):
         folder / "study",
         f"data={{source: folder, root: '{folder / 'tiles'}', size: 16}}",
         f"classifiers.mine={{factory: '{folder}/net.py:build', checkpoint: '{folder}/mine.pt', classes: {CLASSES}}}",
-        "classifiers.hardened={start_from: mine, adversarial: {steps: 1}, worst_stain: {}, lr: 0.1, batch_size: 4}",
+        "classifiers.hardened={start_from: mine, adversarial: {steps: 1, eps: 1/255}, lr: 0.02, batch_size: 4, keep: last}",
         "defences={reinhard: {kind: reinhard}}",
         "lab={changes: [stain, jpeg], severities: 5}",
         "evaluation.positive=tumour",

@@ -45,13 +45,19 @@ def test_every_stage_runs_and_the_report_is_written(smoke):
 
 
 def test_every_accuracy_follows_from_the_predictions(smoke):
-    tiles, condition = pd.read_csv(smoke / "reports/predictions.csv"), ["classifier", "defence", "attack", "eps"]
+    tiles, condition = (
+        pd.read_csv(smoke / "reports/predictions.csv"),
+        ["classifier", "defence", "attack", "norm", "eps"],
+    )
     tiles["mean"], tiles["vote"] = tiles.correct_draws / tiles.draws, tiles.prediction == tiles.label
     tiles["worst"] = tiles.correct_draws == tiles.draws
     groups = tiles.groupby(condition)
     for _, result in smoke.results().iterrows():
         own = groups.get_group(tuple(result[condition]))
-        assert (result.n, result.accuracy) == (len(own), pytest.approx(own[result.rule].mean(), abs=1e-4))
+        if result.accuracy == "":
+            assert own.unchanged.all() and result.failed_check
+        else:
+            assert (result.n, float(result.accuracy)) == (len(own), pytest.approx(own[result.rule].mean(), abs=1e-4))
 
 
 def test_the_saved_models_compose_and_pass_gradients(smoke):
@@ -74,7 +80,7 @@ def test_dvc_waits_for_every_input_that_a_stage_reads(smoke):
 def test_both_checks_come_before_every_stage_that_could_be_long(smoke):
     with Repo(str(smoke.folder)) as repo:
         graph = repo.index.graph
-        before = {stage.addressing: {each.addressing for each in descendants(graph, stage)} for stage in graph}
+        before = {stage.name: {each.name for each in descendants(graph, stage)} for stage in graph}
     assert before["fetch"] == {"plan", "check"}
     assert {name for name in before if "rehearse" not in before[name]} == {"plan", "check", "fetch", "rehearse"}
 

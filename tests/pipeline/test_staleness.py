@@ -65,7 +65,15 @@ def edits(value, path=()):
     """Every leaf's key, and the section with that leaf changed."""
     is_section = isinstance(value, BaseModel)
     if not (is_section or (isinstance(value, dict) and len(path) == 1)):
-        valid = {"kind": "stable-diffusion", "processes": 2, "eps": (0.9,), "norm": "l2", "seeds": 2, "folds": 2}
+        valid = {
+            "kind": "stable-diffusion",
+            "processes": 2,
+            "eps": (0.9,),
+            "norm": "l2",
+            "seed": 1,
+            "seeds": 2,
+            "folds": 2,
+        }
         other = valid.get(path[-1], "other")
         yield path, not value if isinstance(value, bool) else other
         return

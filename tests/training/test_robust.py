@@ -14,10 +14,11 @@ from robustpath.data.batches import labelled_batch
 from robustpath.errors import UserError
 from robustpath.imaging.deconvolution import STAIN_CORNERS, restain
 from robustpath.training.attack import perturb, worsen_stain
-from robustpath.training.augment import augment, for_windows, mirrored_to
+from robustpath.training.augment import augment
 from robustpath.training.classifier import train_classifier
 from robustpath.training.criteria import Learner, _moved_uphill, cross_entropy, grown_budget
 from robustpath.training.validation import validation_figures
+from robustpath.training.windows import for_windows, mirrored_to
 
 SMALL = {"arch": "resnet18", "options": {"layers": [1, 1, 1, 1], "channels": [8, 8, 8, 8]}, "batch_size": 25}
 EPS = 4 / 255
