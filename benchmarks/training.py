@@ -24,7 +24,7 @@ from robustpath.training import classifier as trainer
 from robustpath.training.augment import augment
 from robustpath.training.validation import validation_figures
 
-WANTED, MOST_SECONDS = 0.4, 900
+WANTED, MOST_SECONDS = 0.4, 420
 
 
 class _Done(Exception):
@@ -91,4 +91,5 @@ def to_40_per_cent(setting: Setting) -> Iterator[str]:
     )
     peer, ours = (_train_until(entry, store, setting.compute, WANTED) for entry in entries)
     reached = " against ".join(f"{accuracy:.1%} after {epochs} epochs" for _, epochs, accuracy in (peer, ours))
+    reached += "; the peer was stopped, so the ratio is at least this" * (peer[2] < WANTED)
     yield row(f"Training to {WANTED:.0%} under PGD-10, `resnet50_at_long` against `robust`", peer[0], ours[0], reached)

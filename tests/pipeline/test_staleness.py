@@ -33,7 +33,8 @@ STALE_BY_KEY = {
     "lab.*": LAB,
     "data.size": "fetch defence@autoencoder defence@teacher defence@diffpure",
     "data.*": "fetch",
-    "classifiers.histogram.arch": "classifier@histogram purify@[!j]* purify@jpeg lab_behind@[!j]* lab_behind@jpeg",  # any other can be defended
+    # Any other architecture can be defended.
+    "classifiers.histogram.arch": "classifier@histogram purify@[!j]* purify@jpeg lab_behind@[!j]* lab_behind@jpeg",
     "classifiers.*": "classifier@{}",
     "backbone.model": "",  # the compact backbone uses neither
     "backbone.prompt": "",

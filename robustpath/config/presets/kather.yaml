@@ -65,4 +65,6 @@ adaptive:
   at: {classifier: resnet50_at, defence: none, eps: 4/255, steps: 40, tiles: 128}
   at_long: {classifier: resnet50_at_long, defence: none, eps: [2/255, 4/255, 8/255], steps: 40, tiles: 128}
 
+lab: {tiles: 128}
+
 evaluation: {split: test, tiles: all, draws: 3}

@@ -66,6 +66,8 @@ adaptive:
   oscp: {classifier: resnet50, defence: oscp, eps: 4/255, steps: 40, draws: 8, tiles: 128}
   sawr: {classifier: resnet50, defence: sawr, eps: 4/255, steps: 40, draws: 8, tiles: 128}
 
+lab: {tiles: 128, defences: none}
+
 evaluation: {split: test, tiles: all, draws: 3, chunk: 16}
 
 # On a CPU this preset would take years, so it asks for CUDA. processes: one for each GPU.
