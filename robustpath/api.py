@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -155,7 +155,7 @@ def evaluate(
             cache=None if cache is None else Path(cache),
             announce=announce,
         )
-    return Result.of(replace(evaluation, positive=findings))
+    return Result.of(evaluation)
 
 
 def _adopted(

@@ -26,14 +26,18 @@ class Clinical:
     negatives: int
     doubt: str
 
+    @property
+    def by_tile(self) -> list[str]:
+        """The metrics whose tiles come from too few groups for an interval by group."""
+        sides = [name for name in METRICS[:2] if name in self.metrics and self.metrics[name].by == "tile"]
+        return [name for name in self.metrics if name in sides or (sides and name not in METRICS[:2])]
+
 
 def clinical(case: WorstCase) -> Clinical:
     scoring, evaluation = case.scoring, case.scoring.evaluation
     right, groups = case.finding_scores(), scoring.groups[: case.n]
     is_positive, metrics = evaluation.is_positive[evaluation.labels[: case.n]], case.rates()
-    searches = [each.attack for each in case.attacks if each.attack and each.is_white_box]
-    is_the_class = len(evaluation.is_positive) == 2 and evaluation.thresholds(case.classifier, case.defence) is None
-    is_aimed = not searches or is_the_class or any(search.at_finding for search in searches)
+    is_aimed = case.is_aimed_at_finding
     if len(metrics) == 2:
         metrics["balanced_accuracy"] = balanced_interval(right, is_positive, groups)
         if is_aimed and case.uses_whole_budget:
@@ -51,7 +55,7 @@ def clinical_rows(found: Iterable[Clinical]) -> Iterator[dict[str, Any]]:
         for name, estimate in each.metrics.items():
             row |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
         threshold = np.nan if thresholds is None or np.ptp(thresholds) else thresholds[0]
-        yield case.columns | row | {"n": case.n, "threshold": threshold}
+        yield case.columns | row | {"n": case.n, "threshold": threshold, "by_tile": " ".join(each.by_tile)}
 
 
 def _most_misleading(case: WorstCase, is_positive: np.ndarray) -> np.ndarray:

@@ -64,6 +64,18 @@ class WorstCase:
         return not searches or not all(search.stops_early for search in searches)
 
     @property
+    def is_aimed_at_finding(self) -> bool:
+        """Otherwise sensitivity and specificity may be too high. With two classes and no threshold, any attack is."""
+        evaluation = self.scoring.evaluation
+        searches = [each.attack for each in self.attacks if each.attack and each.is_white_box]
+        is_the_class = len(evaluation.is_positive) == 2 and evaluation.thresholds(*self.pair) is None
+        return (
+            not searches
+            or is_the_class
+            or any(each.at_finding and (each.strong or each.lab_change) for each in searches)
+        )
+
+    @property
     def drift(self) -> float | None:
         """Of a foundation model's embedding, under the attack that moves it most."""
         found = [each.measures["embedding_drift"] for each in self.attacks if "embedding_drift" in each.measures]
@@ -165,7 +177,7 @@ def headline_rows(cases: list[WorstCase]) -> Iterator[dict[str, Any]]:
                 "attacks": " ".join(attack.condition.attack for attack in case.attacks),
                 "limited_by": " ".join(case.limited_by),
                 "doubt": case.doubt,
-                **{name: rate.value for name, rate in case.rates(rule).items()},
+                **{name: rate.value for name, rate in case.rates(rule).items() if case.is_aimed_at_finding},
             }
 
 
@@ -185,7 +197,7 @@ def _untargeted(scoring: Scoring, attacks: Iterable[Trial]) -> dict[tuple[str, s
 
 
 def _is_strong(trial: Trial) -> bool:
-    return bool(trial.attack and trial.attack.strong)
+    return bool(trial.attack and trial.attack.strong and not trial.attack.at_finding)
 
 
 def _doubt(attacks: list[Trial], doubts: Mapping[Trial, str]) -> str:

@@ -113,7 +113,9 @@ class Analysis(Scoring):
 
     def _result_rows(self, trial: Trial) -> Iterator[dict[str, Any]]:
         has_success = is_targeted(trial) and not changed_no_tile(trial)
-        for rule in RULES:
+        # One draw of a defence's noise would pass the rule of every draw more easily than several.
+        is_noisy = len(self.clean(*self.pair_of(trial)).probabilities) > 1
+        for rule in RULES[:1] if is_noisy and trial.attack and not trial.attack.aimed_at else RULES:
             rates = {} if changed_no_tile(trial) else self.rates(self.scores(trial, rule, by_finding=True))
             yield self.accuracy_columns(trial, self.accuracy(self.scores(trial, rule))) | {
                 "rule": rule,
@@ -136,9 +138,14 @@ class Analysis(Scoring):
         return own | behind | {trial for trial in self.attacked if self.clean(*self.pair_of(trial)) in own}
 
     def _naming_one_class(self) -> Iterator[tuple[Pair, str]]:
+        """On all clean tiles or, since each fold has a model of its own, on those of a fold."""
+        folds = (
+            self.evaluation.tiles.groupby("fold").indices.values() if "fold" in self.evaluation.tiles else [slice(None)]
+        )
         for trial in self.evaluation.trials:
-            if not trial.attack and np.ptp(self.evaluation.labels[: len(trial)]) and not np.ptp(trial.predictions):
-                yield self.pair_of(trial), self.evaluation.about.classes[trial.predictions[0]]
+            for rows in () if trial.attack else folds:
+                if np.ptp(self.evaluation.labels[rows]) and not np.ptp(named := trial.predictions[rows]):
+                    yield self.pair_of(trial), self.evaluation.about.classes[named[0]]
 
 
 def results_table(evaluation: Evaluation) -> pd.DataFrame:

@@ -110,6 +110,8 @@ def _from_transformers(name: str, options: dict[str, Any]) -> tuple[nn.Module, d
     # transformers only logs missing weights, and makes them up. No pooling layer is read where there is a class token.
     if problems := mismatch(sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")), [], []):
         raise UserError(f"encoder: {name} lacks weights ({problems}); for a timm model write hf-hub:{name}")
+    if hasattr(encoder.config, "mask_ratio"):  # a masked autoencoder would hide most patches on every call
+        encoder.config.mask_ratio = 0.0
     processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
     own = {
         "input_size": processor(Image.new("RGB", (256, 256)), return_tensors="pt")["pixel_values"].shape,

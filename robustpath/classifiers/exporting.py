@@ -1,5 +1,6 @@
 """A classifier's weights under the names that the user's own code expects."""
 
+import json
 from pathlib import Path
 
 import torch
@@ -21,8 +22,8 @@ SUFFIXES = (".safetensors", ".pt", ".pth")
 def save_surroundings(entry: Classifier, net: nn.Module, folder: Path) -> None:
     """With `arch` we never see the user's class, so only the checkpoint shows what else that class will ask for."""
     if entry.arch and entry.checkpoint and Path(entry.checkpoint).is_file():
-        prefix, others = Checkpoint(entry).surroundings(net)
-        save_weights(others, folder / SURROUNDINGS_FILE, {"prefix": prefix})
+        names, others = Checkpoint(entry).surroundings(net)
+        save_weights(others, folder / SURROUNDINGS_FILE, {"names": json.dumps(names)})
 
 
 def export_weights(folder: Path, out: Path) -> None:
@@ -32,8 +33,8 @@ def export_weights(folder: Path, out: Path) -> None:
     state = load_file(folder / WEIGHTS_FILE)
     if (surroundings := folder / SURROUNDINGS_FILE).exists():
         with safe_open(surroundings, "pt") as stored:
-            prefix = stored.metadata()["prefix"]
-        state = load_file(surroundings) | {prefix + name: tensor for name, tensor in state.items()}
+            names = json.loads(stored.metadata()["names"])
+        state = load_file(surroundings) | {theirs: state[ours] for theirs, ours in names.items()}
     if out.suffix == ".safetensors":
         return save_weights(state, out)
     with replacing(out) as partial:

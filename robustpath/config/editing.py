@@ -1,7 +1,7 @@
 """Changing keys in the text of a params.yaml, as `--set` does. Comments stay where they are."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +32,14 @@ def customised(text: str, assignments: Iterable[str], *, absolute_paths: bool = 
     return text
 
 
-def with_absolute_paths(text: str) -> str:
-    """The same parameters, valid in another folder."""
+def seen_from(folder: Path, text: str) -> str:
+    """The same parameters for use in `folder`. A relative path stays relative, so that both can be moved together."""
+
+    def moved(path: Path) -> Path:
+        return path if path.is_absolute() else Path(*[".."] * len(folder.parts), path)
+
     stream = io.StringIO()
-    YAML().dump(_with_paths("", read_yaml(text, "params.yaml"), absolute=True), stream)
+    YAML().dump(_with_paths("", read_yaml(text, "params.yaml"), moved), stream)
     return stream.getvalue()
 
 
@@ -58,16 +62,16 @@ def _assign(document: Any, assignment: str, absolute_paths: bool) -> None:
             raise UserError(f"--set {key}: there is no such key to remove")
         return
     value = text if leaf in _TEXT_KEYS and text != "null" else read_yaml(text, f"--set {key}")
-    section[leaf] = _with_paths(leaf, value, absolute_paths)
+    section[leaf] = _with_paths(leaf, value, Path.absolute if absolute_paths else None)
 
 
-def _with_paths(key: str, value: Any, absolute: bool) -> Any:
+def _with_paths(key: str, value: Any, place: Callable[[Path], Path] | None) -> Any:
     if isinstance(value, dict) and key != "options":
-        return {inner: _with_paths(inner, item, absolute) for inner, item in value.items()}
+        return {inner: _with_paths(inner, item, place) for inner, item in value.items()}
     if isinstance(value, list):
-        return [_with_paths(key, item, absolute) for item in value] if key == "references" else value
+        return [_with_paths(key, item, place) for item in value] if key == "references" else value
     if key in (*_PATH_KEYS, "references") and isinstance(value, str) and value:
         file = value.rpartition(":")[0] if key == "factory" else value
-        if absolute and file and Path(file).exists():
-            return str(Path(file).absolute()) + value.removeprefix(file)
+        if place and file and Path(file).exists():
+            return str(place(Path(file))) + value.removeprefix(file)
     return value

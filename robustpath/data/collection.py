@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 SPLITS = ("train", "val", "test")
+MIXED_INTO_FOLDS = "Tiles that were given for training are tested too, in their own fold."
 INFLATES = "which inflates accuracy"  # a note with these words opens the report
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from robustpath.config.data import Data
-from robustpath.data.collection import Collection
+from robustpath.data.collection import MIXED_INTO_FOLDS, Collection
 from robustpath.data.describing import describe, index_csv, pixel_hash
 from robustpath.data.folds import with_fold_as_test
 from robustpath.data.images import to_tile
@@ -28,9 +28,10 @@ def write_store(collection: Collection, config: Data, seed: int, out: Path) -> N
     ):
         hashes, shapes = _write_tiles(collection, config.size, tiles_path)
         if config.folds:
-            note = f"The tiles are in {config.fold_count} folds by patient or slide, in place of any given split."
+            notes = [*collection.notes, f"The tiles are in {config.fold_count} folds by patient or slide."]
+            notes += [MIXED_INTO_FOLDS] * any(entry.split in ("train", "val") for entry in collection.entries)
             entries = with_fold_as_test(collection.entries, hashes, config, seed)
-            collection = replace(collection, entries=entries, notes=[*collection.notes, note])
+            collection = replace(collection, entries=entries, notes=notes)
         entries, split_notes = settle_splits(collection, hashes, config, seed)
         index_path.write_bytes(index_csv(entries))
         about = describe(collection, config, entries, hashes, shapes, split_notes)

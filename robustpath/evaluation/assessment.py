@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -110,7 +110,11 @@ def assess(
             for trial in (trial for trial in found if trial.is_white_box and not each.attack.is_targeted):
                 announce(_left_by(trial, runner.tiles.labels))
 
-    for each in {each.perturbation: each for each in reversed(attacks) if not each.attack.is_targeted}.values():
+    untargeted = [each for each in attacks if not each.attack.is_targeted]
+    weakest_first = sorted(
+        untargeted, key=lambda each: (each.attack.is_strong(bare, each.perturbation), each.attack.sets_headline)
+    )
+    for each in {each.perturbation: each for each in weakest_first}.values():
         for target in (bare, *defended):
             trials += attack_finding(resuming(each), each.attack, each.perturbation, target)
 
@@ -131,6 +135,7 @@ def assess(
         {CLASSIFIER: ClassifierFacts()},
         dict.fromkeys(defences, DefenceFacts()),
         seed,
+        positive=list(compress(tiles.about.classes, finding.is_positive)),
         census=census_of(tiles.index, tiles.about.classes),
         timings={"evaluate": timing | {"precision": compute.precision}},
         lab_trials=lab_trials,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robustpath.data.tileset import Pixels
-from robustpath.evaluation.records import Evaluation, Failures, Trial, example_count
+from robustpath.evaluation.records import LEAST_EXAMPLES, Evaluation, Failures, Trial, example_count
 
 
 def pooled(folds: Sequence[Evaluation]) -> Evaluation:
@@ -46,7 +46,7 @@ class _Deal:
     def pixels(self, parts: Sequence[Pixels | None]) -> np.ndarray | None:
         if len(kept := [part for part in parts if part is not None]) < len(parts):
             return None
-        most = example_count(kept[0][:1].shape[1:])
+        most = max(example_count(kept[0][:1].shape[1:]), LEAST_EXAMPLES * len(kept))
         return self.rows([part[:most] for part in kept])[:most]
 
     def trial(self, parts: Sequence[Trial]) -> Trial:

@@ -12,12 +12,12 @@ from robustpath.data.tileset import About, Pixels
 from robustpath.evaluation.decisions import decide, positive_probability
 
 CONDITION = ["classifier", "defence", "attack", "threat", "norm", "eps"]
-EXAMPLE_TILES, EXAMPLE_PIXELS = 256, 2**21
+LEAST_EXAMPLES, EXAMPLE_TILES, EXAMPLE_PIXELS = 8, 256, 2**21
 
 
 def example_count(tile_shape: tuple[int, ...]) -> int:
     """How many of the first tiles are kept as pixels, for the gallery and the spectra."""
-    return min(EXAMPLE_TILES, max(8, EXAMPLE_PIXELS // (tile_shape[0] * tile_shape[1])))
+    return min(EXAMPLE_TILES, max(LEAST_EXAMPLES, EXAMPLE_PIXELS // (tile_shape[0] * tile_shape[1])))
 
 
 @dataclass(frozen=True)

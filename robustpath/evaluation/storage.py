@@ -79,6 +79,8 @@ def save_evaluation(evaluation: Evaluation, folder: Path, tissue: bool = True) -
         raise UserError(f"{folder} holds other files; name a new folder for the evaluation")
     description.unlink(missing_ok=True)  # it is written last, so that half of a save never loads
     examples = example_count(evaluation.clean[:1].shape[1:]) if tissue and evaluation.clean is not None else 0
+    if examples:  # pooling may have moved the tile that is shown under every change
+        examples = max([examples, *((each.attack.example or 0) + 1 for each in evaluation.lab_trials if each.attack)])
     trials = evaluation.all_trials
     shutil.rmtree(folder / OTHER_SEEDS, ignore_errors=True)
     for other in evaluation.other_seeds:

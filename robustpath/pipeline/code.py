@@ -50,7 +50,10 @@ def source_files(stage: str) -> dict[str, Path]:
     """By names that are the same wherever the package is installed."""
     kind = stage.partition("@")[0]
     files = sorted({file for module in DECLARED[kind].split() for file in _files_of(module)})
-    return {"stage": STAGES / f"{kind}.py"} | {file.relative_to(_PACKAGE).as_posix(): file for file in files}
+    own = {"stage": STAGES / f"{kind}.py"}
+    if kind == "repeats":  # it runs them all
+        own |= {f"stage {file.name}": file for file in (*sorted(STAGES.glob("[!.]*.py")), Path("dvc.yaml"))}
+    return own | {file.relative_to(_PACKAGE).as_posix(): file for file in files}
 
 
 @cache

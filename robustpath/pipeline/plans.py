@@ -98,6 +98,7 @@ def _checks(params: Params) -> dict[str, Plan]:
     )
     folders = [backbone.model if is_large else None, backbone.vae if params.needs_teacher else None, *edges, *saved]
     on_tiles = _plain(**both, attacks=by_name, trained=needing_training_tiles(params), split=params.evaluation.split)
+    on_tiles["folds"] = bool(params.data.folds)
     on_tiles |= params.evaluation.model_dump(mode="json", include=_OF_THE_FINDING)
     references = map(Path, params.lab.references)
     return {

@@ -13,6 +13,7 @@ from robustpath.classifiers.trying import try_classifier
 from robustpath.config.attack import AdaptiveEntry, AttackEntry
 from robustpath.config.classifier import Classifier
 from robustpath.config.params import Params
+from robustpath.data.collection import MIXED_INTO_FOLDS
 from robustpath.data.tileset import TileSet
 from robustpath.defences.description import description_of
 from robustpath.errors import UserError, few
@@ -78,6 +79,11 @@ def check_on_tiles(params: Params, store: TileSet) -> None:
         )
     if not len(tiles):
         raise UserError(f"params.yaml: evaluation.split: the data has no {params.evaluation.split} tiles; write test")
+    if MIXED_INTO_FOLDS in store.about.notes and any(entry.is_imported for entry in params.classifiers.values()):
+        raise UserError(
+            "params.yaml: data.folds: your own model would be tested on the tiles marked for training; remove this "
+            "key, or give only tiles that the model has not seen"
+        )
     with _under("evaluation."):
         finding_of(params.evaluation, store)
     for name, classifier in params.classifiers.items():

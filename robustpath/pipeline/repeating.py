@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from robustpath.config.editing import customised, with_absolute_paths
+from robustpath.config.editing import customised, seen_from
 from robustpath.config.params import Params
 from robustpath.errors import UserError
 from robustpath.pipeline.paths import EVALUATION, PARAMS, REPEATS, RUNS, run_name
@@ -12,12 +12,12 @@ from robustpath.pipeline.workspace import mirror_workspace
 
 
 def run_repeats(params: Params) -> None:
-    text = with_absolute_paths(PARAMS.read_text(encoding="utf-8-sig"))
+    text = PARAMS.read_text(encoding="utf-8-sig")
     for seed, fold in params.repeats:
         name = run_name(seed, fold)
         # Another seed trains and attacks anew, but on the same tiles and split.
         changes = [f"seed={seed}", "seeds=1", f"data.seed={params.data_seed}", *[f"data.fold={fold}"] * bool(fold)]
-        mirror_workspace(RUNS / name, customised(text, changes))
+        mirror_workspace(RUNS / name, customised(seen_from(RUNS / name, text), changes))
         print(f"Running {name} in {RUNS / name}", flush=True)
         if subprocess.run([sys.executable, "-m", "dvc", "repro"], cwd=RUNS / name, check=False).returncode:
             raise UserError(f"the run in {RUNS / name} stopped; its own message stands above")

@@ -51,13 +51,18 @@ def _one_class(analysis: Analysis) -> Iterator[Alert]:
         return
     pair = min(analysis.one_class, key=analysis.pairs.index)
     label, positive = analysis.one_class[pair], analysis.evaluation.positive
-    zero = "Its sensitivity for every other class is 0"
-    if positive and analysis.evaluation.thresholds(*pair) is None:
-        zero = f"Its {'specificity' if label in positive else 'sensitivity'} is 0"
-    kind = "the commonest" if label == analysis.commonest[0] else "one"
-    short = (
-        f"{pair_name(*pair)} names {kind} class, {label}, for every clean tile. {zero}, so its accuracy means nothing."
+    verdict = "Its sensitivity for every other class is 0, so its accuracy means nothing."
+    if "fold" in analysis.evaluation.tiles:
+        verdict = "Its pooled accuracy overstates it."
+    elif analysis.evaluation.thresholds(*pair) is not None:
+        verdict = "Its accuracy means nothing."
+    elif positive:
+        verdict = f"Its {'specificity' if label in positive else 'sensitivity'} is 0, so its accuracy means nothing."
+    kind, where = (
+        "the commonest" if label == analysis.commonest[0] else "one",
+        " of a fold" * ("fold" in analysis.evaluation.tiles),
     )
+    short = f"{pair_name(*pair)} names {kind} class, {label}, for every clean tile{where}. {verdict}"
     others = [pair_name(*other) for other in analysis.one_class if other != pair]
     yield Alert(short, f"These name one class for every clean tile too: {some(others)}." if others else "")
 

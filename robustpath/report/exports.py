@@ -50,7 +50,7 @@ PER_CLASS = [*CONDITION, "label", "n", "accuracy", *INTERVAL, "failed_check", "r
 CASE = ["classifier", "defence", "change", "norm", "eps", "rounded"]
 CHANGES = [*CASE, "n", "accuracy", *INTERVAL, "clean_accuracy", "defence_gain", "gain_low", "gain_high", "doubt"]
 CLINICAL = [*CASE, "n", "missed", "positives", "false_alarms", "negatives"]
-CLINICAL += [*(name + end for name in METRICS for end in ("", "_low", "_high")), "threshold", "doubt"]
+CLINICAL += [*(name + end for name in METRICS for end in ("", "_low", "_high")), "threshold", "doubt", "by_tile"]
 GROUPS = [*CASE, "group", "n", "clean_accuracy", "accuracy", "label", "clean_diagnosis", "diagnosis"]
 LEARNING = ["classifier", "epoch", "train_loss", "val_loss", "val_accuracy"]
 BUDGETS = ["series", "eps", "accuracy", "classifier", "line", "rounded"]
@@ -180,7 +180,11 @@ def _metrics(analysis: Analysis) -> dict[str, Any]:
         "clean_psnr": {name: _rounded(row["psnr"]) for name, row in purified.items() if row["identical"] < row["n"]},
         "commonest_class": _rounded(analysis.commonest[1]),
         "worst_stain": _nested(
-            {case.pair: _rounded(case.accuracy.value) for case in analysis.lab_cases if case.attacks[0].is_white_box}
+            {
+                case.pair: {"accuracy": _rounded(case.accuracy.value)} | ({"doubt": case.doubt} if case.doubt else {})
+                for case in analysis.lab_cases
+                if case.attacks[0].is_white_box
+            }
         ),
         "one_class": _nested(analysis.one_class),
         "smallest_flip": _nested(dict(_smallest_flip(analysis, curve) for curve in flips)),

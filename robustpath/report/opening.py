@@ -1,7 +1,7 @@
 """The first screen, which the console prints too. It stands alone, in at most 150 words."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from robustpath.analysis.changes import most_harmful
 from robustpath.analysis.clinical import clinical
@@ -105,15 +105,17 @@ def _figures(analysis: Analysis) -> Iterator[tuple[int, str]]:
 
 
 def _findings(analysis: Analysis, clean: WorstCase, changed: WorstCase | None) -> str:
-    found = [clinical(case) for case in (clean, changed) if case]
-    names = [
-        f"{name} " + " to ".join(f"{percent(each.metrics[name].value)}%" for each in found)
-        for name in ("sensitivity", "specificity")
-        if all(name in each.metrics for each in found)
+    """Both on the changed case's tiles."""
+    before = replace(clean, n=changed.n) if changed else clean
+    found = [clinical(case) for case in (before, changed) if case]
+    rates = [
+        f"{name} {' to '.join(f'{percent(each.metrics[name].value)}%' for each in found)} of {count:,}"
+        for name, count in (("sensitivity", found[0].positives), ("specificity", found[0].negatives))
+        if count
     ]
     span = f", clean to {'attacked' if changed in analysis.headlines else changed.budget}" if changed else ""
     doubt = ", in doubt" * any(each.doubt for each in found)
-    return f"Finding {some(analysis.evaluation.positive)}{span}: {', '.join(names) or 'too few tiles'}{doubt}."
+    return f"Finding {some(analysis.evaluation.positive)}{span}: {', '.join(rates)} tiles{doubt}."
 
 
 def _help(analysis: Analysis, bare: WorstCase, rival: WorstCase, against: str) -> str:

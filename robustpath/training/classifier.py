@@ -60,6 +60,14 @@ def train_classifier(
     return objective.best.eval(), history
 
 
+def train_what_counts(model: TileClassifier, tiles: Tensor) -> None:
+    """All weights that reach the prediction, frozen or not. Others, such as a second head, stay as they are."""
+    weights = [weight.requires_grad_() for weight in model.parameters() if weight.is_floating_point()]
+    gradients = torch.autograd.grad(model(tiles)[:, 0].sum(), weights, allow_unused=True)
+    for weight, gradient in zip(weights, gradients, strict=True):
+        weight.requires_grad_(gradient is not None)
+
+
 def _merit(figures: dict[str, float]) -> tuple[float, float]:
     accuracies = (figures.get(name, 0) for name in ("val_accuracy", "val_robust_accuracy", "val_stain_accuracy"))
     return sum(accuracies), -figures["val_loss"]

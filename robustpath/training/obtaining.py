@@ -1,7 +1,6 @@
 """The classifier that an entry stands for: the user's own or a hardened copy, a probe, a baseline, or a new network."""
 
 import pandas as pd
-import torch
 
 from robustpath.classifiers import histogram
 from robustpath.classifiers.encoders import open_encoder
@@ -12,7 +11,7 @@ from robustpath.data.tileset import TileSet
 from robustpath.imaging.batches import to_batch
 from robustpath.runtime.job import Job
 from robustpath.runtime.seeds import derive_seed, seed_globals
-from robustpath.training.classifier import train_classifier, untrained_classifier
+from robustpath.training.classifier import train_classifier, train_what_counts, untrained_classifier
 
 
 def obtain_classifier(
@@ -31,7 +30,7 @@ def obtain_classifier(
     seed_globals(derive_seed(job.seed, "weights"))  # a factory may leave some weights as they were drawn
     classifier = classifier_to_try(original or entry, store.about.classes, store.about.size)
     if original:
-        _train_what_counts(classifier, to_batch(store.tiles[:2]))
+        train_what_counts(classifier, to_batch(store.tiles[:2]))
         return train_classifier(job, entry, store, classifier)
     if not entry.is_imported:
         classifier.net = histogram.fit(store, job.seed)
@@ -45,11 +44,3 @@ def classifier_to_try(entry: Classifier, classes: list[str], size: int) -> TileC
     if entry.encoder:
         return open_encoder(entry, classes, size)
     return untrained_classifier(entry, classes, size, pretrained=False)
-
-
-def _train_what_counts(model: TileClassifier, tiles: torch.Tensor) -> None:
-    """All weights that reach the prediction, frozen or not. Others, such as a second head, stay as they are."""
-    weights = [weight.requires_grad_() for weight in model.parameters() if weight.is_floating_point()]
-    gradients = torch.autograd.grad(model(tiles)[:, 0].sum(), weights, allow_unused=True)
-    for weight, gradient in zip(weights, gradients, strict=True):
-        weight.requires_grad_(gradient is not None)

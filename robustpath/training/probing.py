@@ -17,7 +17,7 @@ from robustpath.imaging.batches import to_batch
 from robustpath.runtime.job import Arrays, Job
 from robustpath.runtime.placing import frozen, placed
 from robustpath.training.attack import ascend
-from robustpath.training.classifier import train_classifier
+from robustpath.training.classifier import train_classifier, train_what_counts
 from robustpath.training.criteria import Criterion, Learner, grown_budget
 
 INVERSE_PENALTIES = (1e-3, 1e-2, 1e-1, 1)
@@ -30,6 +30,7 @@ def probe_encoder(job: Job, entry: Classifier, store: TileSet) -> tuple[TileClas
     model, history = placed(open_encoder(entry, store.about.classes, store.about.size), job.compute).eval(), None
     _fit_probe(job, "embeddings", model, store, entry.batch_size)
     if entry.fare:
+        train_what_counts(model, to_batch(store.tiles[:2], job.compute.device))
         model.net.head.requires_grad_(False)
         criterion = fare(frozen(copy.deepcopy(model), job.compute), entry.fare)
         model, history = train_classifier(job, entry.model_copy(update={"keep": "last"}), store, model, criterion)

@@ -1,12 +1,13 @@
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from robustpath.config.attack import AttackEntry
-from robustpath.config.editing import customised
-from robustpath.config.loading import load_params
+from robustpath.config.editing import customised, seen_from
+from robustpath.config.loading import load_params, read_yaml
 from robustpath.config.presets import PRESETS, preset_text
 from robustpath.errors import UserError
 
@@ -124,3 +125,12 @@ def test_triage_runs_at_every_budget_of_a_headline_unless_it_is_listed_or_off(lo
 def test_a_path_may_start_at_the_home_folder(load, monkeypatch):
     monkeypatch.setenv("HOME", "/home/lab")
     assert load(customised(DEMO, ["data.source=folder", "data.root=~/tiles"])).data.root == "/home/lab/tiles"
+
+
+def test_paths_stay_relative_for_a_run_below_the_workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("tiles").mkdir()
+    Path("net.py").touch()
+    text = f"{{a: {{root: tiles, factory: 'net.py:f', huggingface: org/name, path: '{tmp_path}'}}}}"
+    expected = {"root": "../../tiles", "factory": "../../net.py:f", "huggingface": "org/name", "path": str(tmp_path)}
+    assert read_yaml(seen_from(Path("runs/one"), text), "") == {"a": expected}

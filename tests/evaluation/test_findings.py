@@ -10,6 +10,8 @@ from torch import nn
 from robustpath import evaluate
 from robustpath.analysis.groups import diagnosis_counts, group_table
 from robustpath.analysis.summary import Analysis
+from robustpath.attacks.pgd import PGD
+from robustpath.attacks.smallest_flip import SmallestFlip
 from robustpath.errors import UserError
 from robustpath.evaluation.decisions import youden_threshold
 from robustpath.perturbations import Corruption, Linf, Stain
@@ -102,3 +104,15 @@ def test_the_chosen_threshold_has_the_best_sum_of_sensitivity_and_specificity():
 def test_mistakes_are_refused(mistake):
     with pytest.raises(UserError, match=next(iter(mistake))):
         evaluated(**mistake)
+
+
+def test_the_strongest_attack_aims_at_the_finding_and_a_weak_one_gives_no_figure(tmp_path):
+    weak = PGD(steps=1)
+    for place, attacks in enumerate(([weak, "Triage"], ["Triage", weak])):
+        assert clinical_of(evaluated(attack=attacks), tmp_path / str(place)).missed["L-inf 6/255"] == 6
+    assert not Analysis(evaluated(attack=SmallestFlip(effort=0.01))).headlines
+
+
+def test_one_draw_of_a_defences_noise_gets_no_rule_of_every_draw():
+    rows = evaluated(defence="noise", perturbations=Corruption("jpeg", 1)).summary().query("norm == 'jpeg'")
+    assert rows.groupby("defence").rule.agg(list).to_dict() == {"none": ["mean", "vote", "worst"], "noise": ["mean"]}

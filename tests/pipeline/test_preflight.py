@@ -13,6 +13,7 @@ from robustpath.classifiers.storage import save_classifier
 from robustpath.config.editing import customised
 from robustpath.config.loading import parse_params
 from robustpath.config.presets import preset_text
+from robustpath.data.collection import MIXED_INTO_FOLDS
 from robustpath.data.tileset import TileSet
 from robustpath.errors import UserError
 from robustpath.pipeline.preflight import check_on_tiles, check_without_tiles
@@ -114,3 +115,10 @@ def test_a_run_that_cannot_fit_is_refused_and_the_advice_works(cpu, tmp_path, mo
     with pytest.raises(UserError, match=r"teacher: it needs at least 1\d GB, and cpu has 12; .* lora"):
         require_room(params_of("sawr-paper", "backbone.model=."), cpu)
     require_room(params_of("sawr-paper", "backbone.model=.", "teacher.lora={}", "teacher.batch_size=1"), cpu)
+
+
+def test_folds_never_test_your_own_model_on_its_training_tiles(phantom):
+    params = params_of("own-model", "data.folds=2")
+    mixed = TileSet(phantom.tiles, phantom.index, replace(phantom.about, notes=[MIXED_INTO_FOLDS]))
+    with pytest.raises(UserError, match="tested on the tiles marked for training"):
+        check_on_tiles(params, mixed)

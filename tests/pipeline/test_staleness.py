@@ -148,7 +148,7 @@ def test_a_triage_entry_makes_tiles_for_the_first_defence():
 
 
 def code_of(name):
-    return {f"robustpath/{file}" for file in source_files(name)} - {"robustpath/stage"}
+    return {f"robustpath/{file}" for file in source_files(name) if not file.startswith("stage")}
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,7 @@ def test_the_grid_the_strips_and_the_most_harmful_changes(result, written):
 def test_a_model_that_always_names_the_commonest_class_has_sensitivity_0(tiles):
     text = opening(evaluated(tiles, Bands(shift=500), perturbations=Linf(4 / 255)))
     assert text.startswith("model names the commonest class, NA, for every clean tile. Its sensitivity is 0")
-    assert "sensitivity 0.0% to 0.0%" in text and len(text.split()) <= 148
+    assert "sensitivity 0.0% to 0.0% of 16" in text and len(text.split()) <= 148
 
 
 def test_one_model_without_a_defence_says_nothing_of_purifiers_or_papers(tiles, tmp_path):
@@ -196,3 +196,15 @@ def test_pooled_folds_hold_each_tiles_own_records_once(tiles, tmp_path):
     for row, clean in zip(kept.rows, kept.clean, strict=True):
         assert np.array_equal(clean, Image.open(tiles / whole.tiles["id"].iloc[row]))
     assert "over 2 folds" in opening(whole) and "Spread over folds" in whole.report(tmp_path / "out").read_text()
+
+
+def test_a_fold_that_names_one_class_puts_the_pooled_figures_in_doubt(tiles):
+    folds = [evaluated(tiles, Bands(shift), perturbations=Linf(4 / 255)) for shift in (0, 500)]
+    text = opening(pooled(folds))
+    assert "NA, for every clean tile of a fold" in text.splitlines()[0] and "in doubt" in text
+
+
+def test_a_seed_without_a_headline_leaves_a_gap(tiles, tmp_path):
+    first, second = (evaluated(tiles, perturbations=changes, seed=len(changes)) for changes in ([Linf(4 / 255)], []))
+    replace(first, other_seeds=[second]).report(tmp_path)
+    assert re.search(r"Spread over seeds .*\| \N{EM DASH} \|", (tmp_path / "report.md").read_text(encoding="utf-8"))

@@ -79,3 +79,16 @@ def test_with_an_architecture_the_checkpoints_own_keys_come_back(prefix, tmp_pat
 def test_mistakes_are_named(entry, message):
     with pytest.raises(UserError, match=message):
         customised(preset_text("own-model"), [f"classifiers.hard={entry}"])
+
+
+def test_every_copy_that_could_predict_gets_the_new_weights_and_no_other(tmp_path):
+    state, teacher = (torchvision.models.squeezenet1_1(num_classes=count).state_dict() for count in (2, 9))
+    copies = {"teacher.": teacher, "ema.": state, "model._orig_mod.": state}
+    saved = {prefix + name: value for prefix, each in copies.items() for name, value in each.items()}
+    torch.save(saved, tmp_path / "mine.pt")
+    original = Classifier(arch="squeezenet1_1", checkpoint=str(tmp_path / "mine.pt"), classes=["a", "b"])
+    model = classifier_to_try(original, ["a", "b"], 32).requires_grad_(False)
+    model.net.classifier[1].bias += 1
+    found = torch.load(exported(model, original, tmp_path, "out.pt"))
+    moved = [name for name in saved if not torch.equal(found[name], saved[name])]
+    assert moved == ["ema.classifier.1.bias", "model._orig_mod.classifier.1.bias"] and found.keys() == saved.keys()

@@ -22,6 +22,7 @@ TRAINING_ONLY = re.compile(
 )
 PROGRESS = re.compile(r"(^|[._])(acc(uracy)?|auc|auroc|f1|best|epochs?|steps?|lr|iter(ation)?s?|scaler)($|[._])", re.I)
 AUXILIARY_HEAD = re.compile(r"(AuxLogits|aux[12])\.")  # of Inception and GoogLeNet
+OUTER_WRAPPERS = re.compile(r"^((module|_orig_mod)\.)+")  # of DataParallel and torch.compile
 PROFILER_COUNT = re.compile(r"total_(ops|params)$")
 NORMALISATION = re.compile(r"(^|[._])(mean|std)$", re.I)
 
@@ -33,7 +34,7 @@ class Checkpoint:
         self.path, self.wanted = Path(str(entry.checkpoint)), entry.checkpoint_key
         self.is_normalised = bool(entry.mean and entry.std)
         saved, pickled = read_checkpoint(self.path)
-        mappings = dict(_mappings_in(saved, ""))
+        mappings = self._mappings = dict(_mappings_in(saved, ""))
         self.layer_names = {
             name.rpartition(".")[2] for mapping in mappings.values() for name in getattr(mapping, "_metadata", ())
         }
@@ -63,17 +64,20 @@ class Checkpoint:
         advice = "check the architecture, `options`, `input_size` and the number of `classes`"
         return UserError(f"checkpoint: {self.path} does not fit the model ({problems}); {advice}") if problems else None
 
-    def surroundings(self, net: nn.Module) -> tuple[str, State]:
-        """What stands before `net`'s names in the file, and the other tensors beside them, without DataParallel's."""
+    def surroundings(self, net: nn.Module) -> tuple[dict[str, str], State]:
+        """For each key of the state dict that `net` was loaded from, `net`'s name for it; and the other tensors.
+
+        Equal copies of the network all get its names, since any may be the one that predicts.
+        """
         own = {name: name for name in net.state_dict()}
+        fitting = [place for place, (_, problems) in self._readings(net).items() if not problems]
         for key, state in self.states.items():
-            for prefix in _prefixes(state, own):
-                place = f"{key}{prefix}".rstrip(".") or "top level"
-                if _covers(state, prefix, own) and place in self._readings(net):
-                    others = {name: state[name] for name in state.keys() - {prefix + name for name in own}}
-                    unwrapped = {name.removeprefix("module."): others[name] for name in sorted(others)}
-                    return prefix.removeprefix("module."), unwrapped
-        return "", {}
+            prefixes = [each for each in _prefixes(state, own) if _place(key, each) in fitting]
+            if names := {prefix + name: name for prefix in prefixes for name in own if prefix + name in state}:
+                written = {_plain(name): OUTER_WRAPPERS.sub("", name) for name in map(str, self._mappings[key])}
+                others = {written[name]: tensor for name, tensor in state.items() if name not in names}
+                return {written[name]: ours for name, ours in names.items()}, others
+        return own, {}
 
     def shared_names(self, net: nn.Module) -> int:
         """How many of `net`'s names the closest set of weights has."""
@@ -90,7 +94,7 @@ class Checkpoint:
             own = {_plain(name).split(".", depth)[-1]: name for name in expected}
             for key, state in self.states.items():
                 for prefix in _prefixes(state, own):
-                    place = f"{key}{prefix}".rstrip(".") or "top level"
+                    place = _place(key, prefix)
                     if place not in readings or readings[place][1]:
                         reading = self._reading(state, prefix, own, expected)
                         if place not in readings or not reading[1] or len(reading[0]) > len(readings[place][0]):
@@ -141,6 +145,10 @@ class Checkpoint:
         if NORMALISATION.search(name) and tensor.numel() == 3:  # a wrapper's own, which the entry must repeat
             return self.is_normalised
         return not is_inside and tensor.ndim <= 1 and not name.endswith(("bias", "running_mean", "running_var"))
+
+
+def _place(key: str, prefix: str) -> str:
+    return f"{key}{prefix}".rstrip(".") or "top level"
 
 
 def _mappings_in(saved: Any, key: str) -> Iterator[tuple[str, Mapping[Any, Any]]]:

@@ -10,10 +10,12 @@ import pandas as pd
 
 from robustpath.analysis.accuracy import budget_of
 from robustpath.analysis.changes import change_title
+from robustpath.analysis.curves import Curve
 from robustpath.analysis.summary import Analysis
 from robustpath.evaluation.records import Trial
 from robustpath.report.document import Block, Browser, Heading, Paragraph
 from robustpath.report.tiles import png_of
+from robustpath.report.wording import budget_unit
 
 MOST_ROWS = 5000
 
@@ -28,11 +30,12 @@ def blocks(analysis: Analysis, picture_bytes: int) -> Iterator[Block]:
     # Every condition gets its first failures in before any gets more.
     listed = pd.concat(tables).sort_values("rank", kind="stable")[:MOST_ROWS]
     pictures, rows = _Pictures(picture_bytes), []
-    flips = {analysis.pair_of(curve.largest): curve.flips for curve in analysis.curves if curve.flips is not None}
+    # A pair's rows all show one search, so that they can be sorted: that at the main budget if there is one.
+    searches = sorted(analysis.curves, key=lambda curve: budget_of(curve.largest) == analysis.budget)
+    flips = {analysis.pair_of(curve.largest): curve for curve in searches if curve.flips is not None}
     for row in listed.itertuples():
         trial, tile = trials[row.condition], evaluation.tiles.iloc[row.tile]
-        own = flips.get(analysis.pair_of(trial), ())
-        flip = float(own[row.tile]) if row.tile < len(own) and math.isfinite(own[row.tile]) else None
+        flip = _flip(flips.get(analysis.pair_of(trial)), row.tile)
         answer = evaluation.about.classes[row.answer]
         facts = [row.condition, tile["id"], tile["group"], tile["label"], answer, round(row.confidence, 4), flip]
         rows.append([*facts, pictures.of(trial, row.kept)])
@@ -61,6 +64,14 @@ def _failures(analysis: Analysis, trial: Trial) -> pd.DataFrame:
     columns = {"tile": tiles, "answer": answers[tiles], "confidence": confidence, "kept": kept}
     table = pd.DataFrame({name: values[order] for name, values in columns.items()})
     return table.assign(rank=np.arange(len(table)), total=len(tiles))
+
+
+def _flip(curve: Curve | None, tile: int) -> list[Any] | None:
+    """Its size, and how that is written."""
+    if not curve or curve.flips is None or tile >= len(curve.flips) or math.isinf(size := curve.flips[tile]):
+        return None
+    scale, unit = budget_unit(curve.largest)
+    return [float(size), f"{budget_of(curve.largest).split()[0]} {scale * size:.3g}{unit}"]
 
 
 def _title(trial: Trial) -> str:

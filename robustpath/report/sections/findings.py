@@ -73,6 +73,8 @@ def _note(analysis: Analysis, pair: Pair, found: list[Clinical]) -> str:
         values = ", ".join(f"{each:.4g}" for each in np.unique(thresholds))
         note = f"A tile is flagged when its probability of a finding reaches {values}{', by fold' * (',' in values)}."
     note += " Rates are in per cent, with 95% intervals."
+    if by_tile := [TITLES[name] for name in METRICS if any(name in each.by_tile for each in found)]:
+        note += f" Too few patients or slides lie behind some ({', '.join(by_tile)}): those intervals are too narrow."
     if any(len(each.metrics) == len(METRICS) - 1 for each in found):
         note += " There is no AUROC where the attack left tiles as soon as they were wrong, or did not aim at it."
     doubts = sorted({each.doubt for each in found} - {""})

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from robustpath.analysis.spread import POOLED, spreads
 from robustpath.analysis.summary import Analysis
 from robustpath.report.document import Block, Cell, Heading, Paragraph, Table
@@ -35,11 +37,14 @@ def blocks(analysis: Analysis) -> Iterator[Block]:
             for run in columns[0]
         ]
         for name in spreads(found[0]):
-            values = [spreads(each)[name] for each in found]
-            cells = [
-                Cell(percent(each.std()), f"{percent(each.min())}\N{EN DASH}{percent(each.max())}") for each in values
-            ]
+            cells = [_spread(spreads(each).get(name)) for each in found]
             rows.append([Cell(f"Spread over {name}", "deviation, and range"), *cells, ""])
         header: list[str | Cell] = ["Run", *(change_cell(analysis, case) for case in cases), "Tiles"]
         name = f"repeats_{'_'.join(pair)}"
         yield Table(f"{pair_name(*pair)}: accuracy (%)", header, rows, doubt_note(rows), name, folded=place > 0)
+
+
+def _spread(values: pd.Series | None) -> str | Cell:
+    if values is None:
+        return MISSING
+    return Cell(percent(values.std()), f"{percent(values.min())}\N{EN DASH}{percent(values.max())}")

@@ -13,7 +13,7 @@ function start() {
   const orders = {
     listed: () => 0,
     confidence: (first, second) => second.confidence - first.confidence,
-    flip: (first, second) => (first.flip ?? Number.MAX_VALUE) - (second.flip ?? Number.MAX_VALUE),
+    flip: (first, second) => (first.flip?.[0] ?? Number.MAX_VALUE) - (second.flip?.[0] ?? Number.MAX_VALUE),
   };
   const values = new Map();
   let shown = [];
@@ -58,7 +58,7 @@ function start() {
       Answer: `${failure.answer}, with probability ${(100 * failure.confidence).toFixed(1)}%`,
       Change: failure.change,
       Classifier: failure.classifier + (failure.defence === "none" ? "" : ` + ${failure.defence}`),
-      "Smallest flip": failure.flip === null ? "" : `${+(255 * failure.flip).toPrecision(3)}/255`,
+      "Smallest flip": failure.flip?.[1],
     };
     return Object.entries(facts)
       .filter(([, text]) => text)
