@@ -120,7 +120,7 @@ def _make_missing(
     else:
         notes = [
             f"The {pool_name} were split one by one ({made}), as no patient or slide is known. "
-            f"Tiles of one patient may lie on both sides, {INFLATES}."
+            f"Tiles of one patient may lie on both sides{f', {INFLATES}' * ('test' in missing)}."
         ]
     if bridges:
         notes.append(f"Groups that share identical tiles were kept on one side: {few(bridges)}.")

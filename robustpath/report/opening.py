@@ -74,7 +74,7 @@ def _subject(analysis: Analysis) -> str:
         f" from {analysis.group_count:,} {'slide or patient' if analysis.group_count == 1 else 'slides or patients'}"
     )
     tiles = f"{len(evaluation.tiles):,} {evaluation.split} tiles{groups * bool(analysis.group_count)}"
-    return f"{name}{f' ({arch})' * (arch not in ('', name))} on {tiles} ({evaluation.about.title}):"
+    return f"{name}{f' ({arch})' * (arch not in ('', name))} on {tiles}. Data: {evaluation.about.title}."
 
 
 def _closing(analysis: Analysis) -> str:
@@ -87,13 +87,13 @@ def _figures(analysis: Analysis) -> Iterator[tuple[int, str]]:
     clean, *changed = main_cases(analysis, name)
     attacked, (commonest, share) = analysis.headline(name), analysis.commonest
     harmful = [case for case in changed if case is not attacked]
-    yield ALWAYS, f"Clean tiles: {_figure(clean)} right. Always answering {commonest} would score {percent(share)}%."
+    yield ALWAYS, f"Clean tiles: {_right(clean)}. Always answering {commonest} would score {percent(share)}%."
     own = [case for case in analysis.headlines if case.pair == clean.pair]
     for case in sorted(own, key=lambda case: case is not attacked)[:MOST_BUDGETS]:
-        yield (ALWAYS if case is attacked else IF_ROOM), f"Attacked within {case.budget}: {_figure(case)} right."
+        yield (ALWAYS if case is attacked else IF_ROOM), f"{_attack_title(case, case is attacked)}: {_right(case)}."
     if harmful:
-        named = "; ".join(f"{case.budget}, {_short(case)}" for case in harmful)
-        yield ALWAYS, f"Most harmful stain and scanner changes{_of(harmful[0])}: {named}."
+        named = "; ".join(f"{case.budget}: {_short(case)} right" for case in harmful)
+        yield ALWAYS, f"Most harmful stain and scanner changes{_of(harmful[0], 'on')}. {named}."
     elif any(case.pair == clean.pair for case in analysis.lab_cases):
         yield ALWAYS, "No change of stain or scanner that was tried lowered accuracy."
     if analysis.evaluation.positive:
@@ -126,7 +126,7 @@ def _help(analysis: Analysis, bare: WorstCase, rival: WorstCase, against: str) -
         if fidelity and fidelity["identical"] < fidelity["n"]
         else ""
     )
-    figures = f"{_figure(rival)}, {percent(clean)}% clean{cost}"
+    figures = f"{_right(rival)}, and {percent(clean)}% when clean{cost}"
     if compare(rival, bare).verdict == "first":
         return f"Against {against}, {case_name(rival)} helps most: {figures}."
     return f"Against {against}, nothing tried clearly helps; best is {case_name(rival)}: {figures}."
@@ -154,13 +154,19 @@ def _further(analysis: Analysis, case: WorstCase) -> Iterator[str]:
         yield f"Other classifiers, attacked: {some([f'{each.classifier} {_short(each)}' for each in others])}."
 
 
-def _figure(case: WorstCase) -> str:
-    return with_interval(case.accuracy) + _of(case) + ", in doubt," * bool(case.doubt)
+def _attack_title(case: WorstCase, is_explained: bool) -> str:
+    norm, eps, rounded = case.budget_columns.values()
+    plainly = f" (pixels move at most {counted(round(eps * 255), 'grey level')})"
+    return f"Attacked within {case.budget}" + plainly * (is_explained and rounded and norm == "linf")
+
+
+def _right(case: WorstCase) -> str:
+    return f"{with_interval(case.accuracy)}{_of(case)} right" + ", in doubt" * bool(case.doubt)
 
 
 def _short(case: WorstCase) -> str:
     return f"{percent(case.accuracy.value)}%" + " (in doubt)" * bool(case.doubt)
 
 
-def _of(case: WorstCase) -> str:
-    return f" of {counted(case.n, 'tile')}" * (case.n < len(case.scoring.evaluation.tiles))
+def _of(case: WorstCase, word: str = "of") -> str:
+    return f" {word} {counted(case.n, 'tile')}" * (case.n < len(case.scoring.evaluation.tiles))

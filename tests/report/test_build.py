@@ -119,7 +119,7 @@ def test_the_console_gives_every_headline_in_a_few_printable_lines(audited):
     assert len(lines) == 7 and all(line.isprintable() for line in lines)
     assert f"Clean tiles: {analysis.accuracy(audited.trials[0]).value:.1%} (" in lines[1]
     for line, trial in zip(lines[2:4], audited.trials[:0:-1], strict=True):
-        assert f"{trial.attack.budget}: {trial.share_naming(audited.labels).mean():.1%} (" in line
+        assert trial.attack.budget in line and f": {trial.share_naming(audited.labels).mean():.1%} (" in line
     assert "Finding tumour?[2J?, clean to attacked: sensitivity" in lines[4] and "2/255" in lines[5]
 
 
