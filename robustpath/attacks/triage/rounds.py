@@ -46,7 +46,8 @@ WITHOUT_NOISE = (
 WITH_NOISE = (
     Round(10, "clean", first_step=1),
     Round(16, "best", hope=2, first_step=1),
-    Round(4, "clean", aims=3, hope=1),
+    Round(8, "clean", aims=3, hope=10, first_step=1),
+    Round(32, "random", hope=10, first_step=1, draws=2),
     Round(30, "best", hope=0.3, first_step=0.5, draws=2),
     Round(30, "best", hope=0.1, first_step=0.3, draws=4, stored=True),
 )
