@@ -16,6 +16,7 @@ import pytest
 from robustpath.pipeline.processes import LOOPBACK, ONE_MACHINE
 
 SMALL = [
+    "lab.changes=[]",
     "classifiers={net: {arch: dct_tiny, epochs: 12, batch_size: 16, ema: 0.9}}",
     "purifiers={}",
     "hardened={}",
