@@ -11,7 +11,7 @@ repro: .venv/installed
 	$(IN_VENV) dvc repro
 
 test: .venv/installed
-	$(IN_VENV) OMP_NUM_THREADS=1 python -m pytest --numprocesses 2 --dist loadfile
+	$(IN_VENV) OMP_NUM_THREADS=1 python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-slow: .venv/installed
 	$(IN_VENV) python -m pytest -m slow

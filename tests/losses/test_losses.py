@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import robustpath
-from robustpath.data import stains as numpy_stains
 from robustpath.data.sources.phantom import render
+from robustpath.imaging import stains as numpy_stains
 from robustpath.imaging.batches import to_batch
 from robustpath.imaging.deconvolution import mix_stains, separate_stains
 from robustpath.imaging.wavelets import haar

@@ -22,7 +22,7 @@ RESULT_COLUMNS = "classifier defence attack threat norm eps rule n accuracy ci_l
 def smoke(workspace_at, tmp_path_factory):
     """It runs a copy of the package, so that a test can stand in for an upgrade."""
     folder = tmp_path_factory.mktemp("smoke")
-    workspace = workspace_at(folder / "a workspace")
+    workspace = workspace_at(folder / "a workspace", "lab.classifiers=resnet50", "lab.defences=[none, sawr]")
     for name in ("robustpath", "stages"):
         shutil.copytree(CHECKOUT / name, folder / "installed" / name)
     shutil.copy(CHECKOUT / "dvc.yaml", folder / "installed")

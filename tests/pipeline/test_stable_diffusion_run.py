@@ -22,6 +22,7 @@ def test_the_papers_preset_runs_on_a_tiny_stable_diffusion(workspace_at, write_s
         "adaptive={sawr: {classifier: resnet50, defence: sawr, steps: 2, draws: 2, tiles: 2, check_tiles: 0}}",
         "evaluation.triage=false",
         "runtime.device=cpu",
+        "lab.changes=[]",
         preset="sawr-paper",
     )
     assert {"teacher", "distill@sawr", "purify@sawr", "adaptive@sawr", "report"} <= workspace.repro()
@@ -32,4 +33,4 @@ def test_the_papers_preset_runs_on_a_tiny_stable_diffusion(workspace_at, write_s
     assert robustpath.load_purifier(folder)(torch.rand(1, 3, 28, 28)).shape == (1, 3, 28, 28)
 
     workspace.set("purifiers.sawr.sawr=0.5")
-    assert workspace.repro() == {"distill@sawr", "purify@sawr", "adaptive@sawr", "report"}
+    assert workspace.repro() == {"distill@sawr", "purify@sawr", "adaptive@sawr", "lab_behind@sawr", "report"}

@@ -28,7 +28,7 @@ def old(workspace_at, tmp_path, monkeypatch):
 
 
 def test_it_asks_for_the_upgrade_and_then_runs_on_the_models_that_it_has(old, capsys):
-    old.set("~classifiers.weights", "defences={}")
+    old.set("~classifiers.weights", "defences={}", "lab={changes: jpeg, defences: none, classifiers: coded}")
     models = old.contents("data/models")
     output = old.run("dvc", "repro", fails=True)
     assert "run `robustpath upgrade`" in output and "Traceback" not in output
