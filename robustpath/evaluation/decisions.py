@@ -28,7 +28,8 @@ def youden_threshold(is_positive: np.ndarray, scores: np.ndarray) -> float:
 
     false_alarms, found, thresholds = roc_curve(is_positive, scores, drop_intermediate=False)
     best = 1 + int((found - false_alarms)[1:].argmax())
-    return float(expit(logit(thresholds[best : best + 2].clip(NEARLY_CERTAIN, 1 - NEARLY_CERTAIN)).mean()))
+    around = np.append(thresholds, thresholds[-1] / 2)[best : best + 2]  # the best may be to flag every tile
+    return float(expit(logit(around.clip(NEARLY_CERTAIN, 1 - NEARLY_CERTAIN)).mean()))
 
 
 def require_both_sides(is_positive: np.ndarray) -> None:

@@ -95,6 +95,7 @@ def test_the_chosen_threshold_has_the_best_sum_of_sensitivity_and_specificity():
     best = max(metrics.balanced_accuracy_score(truth, scores >= each) for each in scores)
     chosen = youden_threshold(truth, scores)
     assert metrics.balanced_accuracy_score(truth, scores >= chosen) == pytest.approx(best) and chosen not in scores
+    assert youden_threshold(np.array([True, False]), np.array([0.3, 0.6])) < 0.3
 
 
 @pytest.mark.parametrize(

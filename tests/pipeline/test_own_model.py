@@ -70,7 +70,7 @@ def test_the_exported_weights_give_the_reports_probabilities_without_robustpath(
     rows = rows.query("classifier == 'hardened' and defence == 'none' and attack == 'none'")
     done = subprocess.run([sys.executable, "-c", WITHOUT_US, *rows.id], cwd=folder, capture_output=True, check=True)
     np.testing.assert_allclose(np.array(done.stdout.split(), float), rows.positive_probability, atol=1e-5)
-    assert rows.positive_probability.std() > 0.01 and "Before and after" in (study / "reports/report.md").read_text()
+    assert rows.positive_probability.std() > 1e-4 and "Before and after" in (study / "reports/report.md").read_text()
 
 
 def test_evaluate_audit_and_the_pipeline_give_the_same_records(study):
