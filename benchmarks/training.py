@@ -24,7 +24,7 @@ from robustpath.training import classifier as trainer
 from robustpath.training.augment import augment
 from robustpath.training.validation import validation_figures
 
-WANTED, MOST_SECONDS = 0.4, 420
+WANTED, MOST_SECONDS = 0.4, 300
 
 
 class _Done(Exception):

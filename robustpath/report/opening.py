@@ -87,17 +87,25 @@ def _figures(analysis: Analysis) -> Iterator[tuple[int, str]]:
     clean, *changed = main_cases(analysis, name)
     attacked, (commonest, share) = analysis.headline(name), analysis.commonest
     harmful = [case for case in changed if case is not attacked]
-    yield ALWAYS, f"Clean tiles: {_right(clean)}. Always answering {commonest} would score {percent(share)}%."
+    yield ALWAYS, f"Clean tiles: {_right(clean)}. Always answering class {commonest} would score {percent(share)}%."
     own = [case for case in analysis.headlines if case.pair == clean.pair]
     for case in sorted(own, key=lambda case: case is not attacked)[:MOST_BUDGETS]:
         yield (ALWAYS if case is attacked else IF_ROOM), f"{_attack_title(case, case is attacked)}: {_right(case)}."
     if harmful:
-        named = "; ".join(f"{case.budget}: {_short(case)} right" for case in harmful)
-        yield ALWAYS, f"Most harmful stain and scanner changes{_of(harmful[0], 'on')}. {named}."
+        named = "; ".join(f"{case.budget}: {_short(case)}" for case in harmful)
+        yield ALWAYS, f"Most harmful stain and scanner changes to accuracy{_of(harmful[0], 'on')}. {named}."
     elif any(case.pair == clean.pair for case in analysis.lab_cases):
         yield ALWAYS, "No change of stain or scanner that was tried lowered accuracy."
     if analysis.evaluation.positive:
         yield ALWAYS, _findings(analysis, clean, attacked or next(iter(harmful), None))
+        # A change that makes every tile look normal may cost little accuracy.
+        rated = [each for each in analysis.clinical if each.case.pair == clean.pair and each.case in analysis.lab_cases]
+        if rated := [each for each in rated if each.missed > 0]:
+            worst = max(rated, key=lambda each: each.missed)
+            yield (
+                ALWAYS,
+                f"Most missed under a change: {worst.missed:,.0f} of {worst.positives:,} ({worst.case.budget}).",
+            )
     for case in [*([attacked] if attacked else []), *harmful[:1]]:
         if rival := best_help(analysis, case):
             yield ALWAYS, _help(analysis, case, rival, "the attack" if case is attacked else case.budget)
@@ -115,7 +123,7 @@ def _findings(analysis: Analysis, clean: WorstCase, changed: WorstCase | None) -
     ]
     span = f", clean to {'attacked' if changed in analysis.headlines else changed.budget}" if changed else ""
     doubt = ", in doubt" * any(each.doubt for each in found)
-    return f"Finding {some(analysis.evaluation.positive)}{span}: {', '.join(rates)} tiles{doubt}."
+    return f"Finding class {some(analysis.evaluation.positive)}{span}: {', '.join(rates)} tiles{doubt}."
 
 
 def _help(analysis: Analysis, bare: WorstCase, rival: WorstCase, against: str) -> str:

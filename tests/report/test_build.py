@@ -120,7 +120,7 @@ def test_the_console_gives_every_headline_in_a_few_printable_lines(audited):
     assert f"Clean tiles: {analysis.accuracy(audited.trials[0]).value:.1%} (" in lines[1]
     for line, trial in zip(lines[2:4], audited.trials[:0:-1], strict=True):
         assert trial.attack.budget in line and f": {trial.share_naming(audited.labels).mean():.1%} (" in line
-    assert "Finding tumour?[2J?, clean to attacked: sensitivity" in lines[4] and "2/255" in lines[5]
+    assert "Finding class tumour?[2J?, clean to attacked: sensitivity" in lines[4] and "2/255" in lines[5]
 
 
 def test_a_median_past_the_largest_budget_is_a_bound(simulate):

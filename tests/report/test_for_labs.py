@@ -98,7 +98,10 @@ def test_the_first_screen_is_short_and_is_what_the_console_prints(page, result):
     shown = page.inner_text("#first-screen")
     assert shown.split() == opening(result).replace("\n- ", "\n").split()
     assert len(f"{page.inner_text('h1')} {shown}".split()) <= 150 and page.locator("img:visible").count() == 1
-    assert all(words in shown for words in ("Always answering NA", "Attacked within", "Most harmful", "sensitivity"))
+    assert all(
+        words in shown
+        for words in ("answering class NA", "Most missed", "Attacked within", "Most harmful", "sensitivity")
+    )
 
 
 def test_the_pictures_belong_to_the_row_chosen_by_filters_and_keyboard(page, tiles):

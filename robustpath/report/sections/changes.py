@@ -28,7 +28,7 @@ from robustpath.report.wording import (
     percent,
 )
 
-MOST_VERSIONS, LARGEST_SIDE = 5, 224
+MOST_VERSIONS, LARGEST_SIDE = 5, 160
 
 
 def blocks(analysis: Analysis, shows_tissue: bool) -> Iterator[Block]:

@@ -40,7 +40,7 @@ def blocks(analysis: Analysis, picture_bytes: int) -> Iterator[Block]:
         facts = [row.condition, tile["id"], tile["group"], tile["label"], answer, round(row.confidence, 4), flip]
         rows.append([*facts, pictures.of(trial, row.kept)])
     conditions = [[*analysis.pair_of(trial), _title(trial)] for trial in trials]
-    yield Heading("Failures")
+    yield Heading("Failures, tile by tile")
     yield Paragraph(
         "Tiles that are wrong when clean, and tiles that were right and that a change made wrong."
         + f" Of {total:,}, these are the first {len(rows):,}, findings first; predictions.csv has all."

@@ -6,7 +6,7 @@ from robustpath.analysis.summary import Analysis
 from robustpath.report.charts import as_png, overview_chart
 from robustpath.report.document import Block, Bullets, Cell, Figures, Paragraph, Picture
 from robustpath.report.opening import best_help, main_cases, opening_of
-from robustpath.report.wording import DOUBT, case_name, marks
+from robustpath.report.wording import case_name, marks
 
 
 def blocks(analysis: Analysis) -> Iterator[Block]:
@@ -19,7 +19,9 @@ def blocks(analysis: Analysis) -> Iterator[Block]:
     for pair in dict.fromkeys([own[0].pair, *(case.pair for case in helps if case)]):
         cases = {case.budget: case for case in analysis.cases_of(*pair)}
         shown = [cases.get(case.budget) for case in own]
-        name = case_name(cases[own[0].budget]) + DOUBT * any(case and case.doubt != "" for case in shown)
+        if pair != own[0].pair:  # a figure in doubt is no help
+            shown = [None if case and case.doubt else case for case in shown]
+        name = case_name(cases[own[0].budget]) + ", in doubt" * any(case and case.doubt != "" for case in shown)
         series[name] = [case.accuracy if case else None for case in shown]
     rows = [f"Attacked, {case.budget}" if case in analysis.headlines else case.budget for case in own]
     png = as_png(overview_chart(rows, series, analysis.commonest[1]), marks(analysis.evaluation))
