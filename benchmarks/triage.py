@@ -4,7 +4,6 @@ The first run trains six small models and runs stock AutoAttack on them, which t
 """
 
 import argparse
-import resource
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -142,7 +141,8 @@ def _evaluated(references: References, count: int, effort: float) -> tuple[Cost,
     tiles = pixels[:count].permute(0, 2, 3, 1).numpy()
     with metered(model) as cost:
         evaluate(model, tiles, labels[:count], perturbations=Linf(4 / 255), attack=Triage(effort), device="cpu")
-    return cost, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Not getrusage, whose peak a process inherits from the one that started it.
+    return cost, int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def scale(run: Run) -> Iterator[str]:
