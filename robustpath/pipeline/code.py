@@ -27,7 +27,7 @@ _FITTING = (
     "training.attack training.classifier training.criteria training.obtaining training.probing "
     "training.validation training.windows"
 )
-_CHECKING = f"{_EVALUATING} training pipeline.preflight"
+_CHECKING = f"{_EVALUATING} data.collection training pipeline.preflight"
 
 # A package stands for all that is in it.
 DECLARED = {
