@@ -134,7 +134,7 @@ def test_classes_are_the_models_outputs_in_order_and_the_tiles_may_lack_one(fold
     on_class, on_finding = [pytest.approx(standing(4).mean())] * 2
     assert accuracies(result).tolist() == [1, on_class, on_finding] and result.positive == ["light"]
     sensitivity = result.summary().query("rule == 'mean'").sensitivity
-    assert sensitivity.tolist() == [1, pytest.approx(standing(4)[LABELS == 1].mean())]
+    assert sensitivity.tolist() == [1, *[pytest.approx(standing(4)[LABELS == 1].mean())] * 2]
 
 
 def test_mean_and_std_normalise_inside_the_budget():

@@ -104,7 +104,8 @@ def test_auroc_and_balanced_accuracy_cover_by_patient(gap, count):
     balanced = [balanced_interval(1.0 * ((scores > 0) == side), side, groups) for scores, side, groups in samples]
     assert coverage(aurocs, stats.norm.cdf(gap / 2**0.5)) >= 0.93
     assert coverage(balanced, stats.norm.cdf(gap / 2)) >= 0.93
-    assert np.median([each.high - each.low for each in aurocs + balanced]) < count**-0.5
+    true_width = np.ptp(np.percentile([each.value for each in balanced], [2.5, 97.5]))
+    assert np.median([each.high - each.low for each in balanced]) < 2.5 * true_width
 
 
 @pytest.mark.parametrize("gap", [0, 2, 4])

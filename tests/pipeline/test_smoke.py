@@ -112,7 +112,7 @@ def test_an_upgrade_of_the_reports_code_reruns_the_report_alone(smoke):
 
 def test_removed_entries_leave_the_report(smoke):
     smoke.set("~classifiers.wasa", "~classifiers.dct", "~attacks.autoattack", "hardened={}", "defences={}")
-    assert smoke.repro() == {"score", "triage@resnet50", "purify@sawr", "lab_behind@sawr", "report"}
+    assert smoke.repro() == {"score", "triage@resnet50", "purify@sawr", "report"}
     assert set(smoke.results().classifier) == {"resnet50"} and "autoattack" not in set(smoke.results().attack)
     assert "wasa" not in (smoke / "reports/index.html").read_text().partition("base64")[0]
 
