@@ -36,7 +36,7 @@ class Clinical:
 def clinical(case: WorstCase) -> Clinical:
     scoring, evaluation = case.scoring, case.scoring.evaluation
     right, groups = case.finding_scores(), scoring.groups[: case.n]
-    is_positive, metrics = evaluation.is_positive[evaluation.labels[: case.n]], case.rates()
+    is_positive, metrics = evaluation.is_positive[evaluation.labels[: case.n]], scoring.rates(right)
     is_aimed = case.is_aimed_at_finding
     if len(metrics) == 2:
         metrics["balanced_accuracy"] = balanced_interval(right, is_positive, groups)

@@ -102,7 +102,7 @@ def prediction_parts(evaluation: Evaluation) -> Iterator[bytes]:
     for number, trial in enumerate(evaluation.all_trials):
         table = safe.rows_of(trial).assign(synthetic=about.synthetic, split=evaluation.split)
         text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")  # three times as fast as pandas here
+        writer = csv.writer(text, lineterminator="\n")  # pandas would format a constant column row by row
         writer.writerows([table.columns] * (number == 0))
         writer.writerows(zip(*(_cells(table[name].to_numpy()) for name in table), strict=True))
         yield text.getvalue().encode()

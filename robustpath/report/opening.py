@@ -54,15 +54,14 @@ def main_cases(analysis: Analysis, classifier: str, defence: str = NONE) -> list
 
 def best_help(analysis: Analysis, bare: WorstCase) -> WorstCase | None:
     """The defence or hardened classifier that does best where `bare` was scored. A figure in doubt is no help."""
-    facts = analysis.evaluation.classifiers
+    hardened = {
+        name for name, facts in analysis.evaluation.classifiers.items() if facts.adversarial or facts.hardened_from
+    }
     rivals = [
         case
         for case in analysis.cases
         if case.budget == bare.budget and case.pair != bare.pair and not case.doubt
-        if case.defence != NONE or facts[case.classifier].adversarial or facts[case.classifier].hardened_from
-        if case.classifier == bare.classifier
-        or facts[case.classifier].adversarial
-        or facts[case.classifier].hardened_from
+        if case.classifier in hardened or (case.classifier == bare.classifier and case.defence != NONE)
     ]
     return next(iter(ranked(rivals)), None)
 
@@ -152,13 +151,11 @@ def _further(analysis: Analysis, case: WorstCase) -> Iterator[str]:
     if known and is_attacked:
         yield f"The attack changes {changed:,} of {known:,} slide or patient diagnoses."
     for curve in analysis.curves:
-        if (
-            curve.median_flip is not None
-            and (curve.largest.condition.classifier, curve.largest.condition.defence) == case.pair
-        ):
+        if curve.median_flip is not None and analysis.pair_of(curve.largest) == case.pair:
             yield f"Median smallest budget that fools a tile: {flip_size(curve)}."
     others = [each for each in analysis.ranking if each.defence == NONE and each.classifier != case.classifier]
-    if others := [each for each in others if each is not best_help(analysis, case)]:
+    named = best_help(analysis, case)
+    if others := [each for each in others if each is not named]:
         yield f"Other classifiers, attacked: {some([f'{each.classifier} {_short(each)}' for each in others])}."
 
 

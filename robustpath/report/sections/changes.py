@@ -120,9 +120,9 @@ def _strips(analysis: Analysis) -> Iterator[Block]:
     ]
     if not kept or evaluation.clean is None or kept[0].attack is None or (row := kept[0].attack.example) is None:
         return
-    pair = kept[0].condition.classifier, kept[0].condition.defence
+    pair = analysis.pair_of(kept[0])
     for trial in kept:
-        if trial.attack and (trial.condition.classifier, trial.condition.defence) == pair:
+        if trial.attack and analysis.pair_of(trial) == pair:
             by_change[trial.attack.lab_change].append(trial)
     tile, clean = evaluation.tiles.iloc[row], evaluation.clean[row : row + 1][0]
     yield Heading("Does the label still hold?", level=3)
