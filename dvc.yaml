@@ -2,6 +2,9 @@
 #
 # `plan` writes a small file for each stage: the settings that it uses, and digests of its code and of your files.
 # A stage depends on its own plan, so it reruns when one of those changes, and only then.
+vars:
+  - certify: {} # params.yaml may leave this section out
+
 stages:
   plan:
     cmd: python -m stages.plan
@@ -140,6 +143,18 @@ stages:
         - data/models/purifiers/${item.defence}
       outs: ["data/adaptive/${key}"]
 
+  certify:
+    foreach: ${certify}
+    do:
+      cmd: python -m stages.certify ${key}
+      deps:
+        - data/plan/certify@${key}.json
+        - data/tiles/tiles.npy
+        - data/tiles/index.csv
+        - data/models/classifiers/${item.classifier}
+        - data/models/purifiers/${item.defence}
+      outs: ["data/certified/${key}"]
+
   lab:
     foreach: ${classifiers}
     do:
@@ -182,6 +197,7 @@ stages:
       - data/triaged
       - data/purified
       - data/adaptive
+      - data/certified
       - data/lab
       - data/repeats
     outs:

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-__all__ = ["compare", "evaluate", "load_classifier", "load_evaluation", "load_purifier"]
+__all__ = ["Smoothed", "Smoothing", "compare", "evaluate", "load_classifier", "load_evaluation", "load_purifier"]
 
 # The stages of a workspace from 0.1.0 import this first, and would then fail on a module that has moved.
 if "stages" in sys.modules and Path("stages/harness/watching.py").exists() and Path(".pipeline-version").exists():
@@ -13,6 +13,8 @@ if "stages" in sys.modules and Path("stages/harness/watching.py").exists() and P
 
 # Imported on first use, so that checking parameters never waits for torch.
 _HOMES = {
+    "Smoothed": "defences.smoothing",
+    "Smoothing": "config.certify",
     "compare": "comparing",
     "evaluate": "api",
     "load_evaluation": "api",

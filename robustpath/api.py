@@ -9,14 +9,17 @@ from typing import Any
 
 import pandas as pd
 import torch
+from pydantic import ValidationError
 from torch import nn
 
-from robustpath.analysis.summary import results_table
+from robustpath.analysis.certificates import certified_table, radius_table
+from robustpath.analysis.summary import Analysis, results_table
 from robustpath.attacks.base import Attack
 from robustpath.attacks.named import attack_named
 from robustpath.classifiers.imported.adopting import Channels, adopt
 from robustpath.classifiers.model import TileClassifier
 from robustpath.config.base import checked_name
+from robustpath.config.certify import Smoothing
 from robustpath.data.arrays import held_tiles
 from robustpath.data.opening import open_tiles
 from robustpath.data.tileset import TileSet
@@ -47,6 +50,14 @@ class Result(Evaluation):
     def summary(self) -> pd.DataFrame:
         """The accuracy of every condition, with the columns of `results.csv`."""
         return results_table(self)
+
+    def certified(self) -> pd.DataFrame:
+        """The certified and attacked accuracy at each budget, with the columns of `tables/certified.csv`."""
+        return certified_table(Analysis(self).proofs)
+
+    def radii(self) -> pd.DataFrame:
+        """Each tile's prediction or abstention, its certified L2 radius, and the L-inf budget that follows."""
+        return radius_table(self)
 
     def report(self, folder: AnyPath, *, title: str = "Robustness report", gallery_tiles: int = 6) -> Path:
         """Writes the report into `folder`, and returns its page. `gallery_tiles=0` keeps all tissue out."""
@@ -80,6 +91,7 @@ def evaluate(
     std: Channels = None,
     defence: GivenDefence | Mapping[str, GivenDefence] | None = None,
     attack: GivenAttack | Sequence[GivenAttack] | None = None,
+    certify: float | Smoothing | None = None,
     size: int | None = None,
     path_pattern: str | None = None,
     cache: AnyPath | None = None,
@@ -108,6 +120,7 @@ def evaluate(
             by name.
         attack: A method's name or an `Attack`, or several. Each runs on the perturbations that it can search, and the
             others get their strongest.
+        certify: The deviation of the noise, or a `Smoothing`, to prove each L-inf and L2 budget by smoothing.
         size: For a folder or a manifest, the side that tiles are resized to. By default their commonest.
         path_pattern: Where the file of a manifest's id lies, such as `train/{}.tif`.
         cache: A folder for finished work, so that the same call continues after a kill.
@@ -124,6 +137,7 @@ def evaluate(
     attacks, compute = _named_attacks(perturbations, methods), compute_on(device)
     if batch_size is not None and batch_size < 1:
         raise UserError(f"batch_size: give 1 or more, not {batch_size}")
+    smoothing = certify if certify is None or isinstance(certify, Smoothing) else _smoothing_of(certify)
     with leaving_no_trace():
         outputs = model.classes if classes is None and isinstance(model, TileClassifier) else classes
         names = [str(name) for name in _listed(outputs)]
@@ -150,12 +164,20 @@ def evaluate(
             finding=finding,
             lab_changes=[each for each in perturbations if isinstance(each, LabChange)],
             lab_attacks=[each for each in methods if issubclass(each.searches, LabChange)],
+            smoothing=smoothing,
             seed=seed,
             batch_size=batch_size,
             cache=None if cache is None else Path(cache),
             announce=announce,
         )
     return Result.of(evaluation)
+
+
+def _smoothing_of(sigma: float) -> Smoothing:
+    try:
+        return Smoothing(sigma=sigma)
+    except ValidationError:
+        raise UserError(f"certify: give the deviation of the noise, such as 0.5, not {sigma!r}") from None
 
 
 def _adopted(

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from robustpath.classifiers.own_files import DESCRIPTION_FILE, files_read, own_classes
 from robustpath.config.attack import AttackEntry
 from robustpath.config.base import NONE
+from robustpath.config.certify import Smoothing
 from robustpath.config.classifier import Classifier
 from robustpath.config.defence import DefenceEntry
 from robustpath.config.lab import CHANGES, Lab
@@ -28,8 +29,9 @@ WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".tar", ".pkl
 # Keys of params.yaml and arguments of `evaluate`, as this command calls them.
 _KEYS = "arch options checkpoint_key classes mean std input_size positive eps norm effort defence device batch_size"
 OPTIONS = {key: f"--{key.replace('_', '-')}" for key in _KEYS.split()}
-OPTIONS |= {"method": "--attack", "huggingface": "MODEL", "factory": "MODEL"}
+OPTIONS |= {"method": "--attack", "huggingface": "MODEL", "factory": "MODEL", "sigma": "--certify"}
 OPTIONS |= {key: f"--{key}" for key in ("attack", "changes", "stain", "severities", "references", "threshold")}
+OPTIONS |= {key: f"--{key}" for key in ("certify", "draws", "alpha")}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,6 +77,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--severities", nargs="+", metavar="N", help="of each corruption; default: 1 2 3 4 5")
     add("--references", nargs="+", metavar="PATH", help="images or folders for other_slide; default: the other groups")
 
+    add = parser.add_argument_group("certificates").add_argument
+    add("--certify", metavar="SIGMA", help="prove each --eps by randomised smoothing, with noise of this deviation")
+    add("--draws", metavar="N", help="the most noisy copies for one tile; default: 10000")
+    add("--alpha", metavar="P", help="the chance that one tile's certificate is wrong; default: 0.001")
     add = parser.add_argument_group("the run").add_argument
     add("--seed", type=_count, default=0)
     add("--device", help="default: cuda, then mps, then cpu")
@@ -91,17 +97,19 @@ def run(arguments: argparse.Namespace) -> None:
             rounded=not arguments.unrounded,
             effort=arguments.effort,
         )
-        model, lab = _model_settings(arguments), _lab_settings(arguments)
+        model, lab, smoothing = _model_settings(arguments), _lab_settings(arguments), _smoothing(arguments)
         files_read(Classifier(**model, classes=arguments.classes or ["unknown", "yet"]))
         _require_own_folder(arguments.out, arguments.tiles)
-        result = _evaluate(arguments, model, entry, lab)
+        result = _evaluate(arguments, model, entry, lab, smoothing)
     page = result.report(arguments.out, gallery_tiles=arguments.gallery_tiles)
     result.save(arguments.out / EVALUATION, tissue=arguments.gallery_tiles > 0)
     shutil.rmtree(arguments.out / PROGRESS, ignore_errors=True)
     print(f"\n{result}\n\nThe report is {page}")
 
 
-def _evaluate(arguments: argparse.Namespace, model: dict[str, Any], entry: AttackEntry, lab: Lab) -> Any:
+def _evaluate(
+    arguments: argparse.Namespace, model: dict[str, Any], entry: AttackEntry, lab: Lab, smoothing: Smoothing | None
+) -> Any:
     from robustpath.api import evaluate
     from robustpath.attacks.named import attack_named
     from robustpath.classifiers.imported import import_classifier
@@ -136,6 +144,7 @@ def _evaluate(arguments: argparse.Namespace, model: dict[str, Any], entry: Attac
         perturbations=perturbations,
         defence=defence,
         attack=attack,
+        certify=smoothing,
         cache=arguments.out / PROGRESS,
         announce=partial(print, flush=True),
         **{key: getattr(arguments, key) for key in ("positive", "threshold", "seed", "device", "batch_size")},
@@ -173,6 +182,13 @@ def _lab_settings(arguments: argparse.Namespace) -> Lab:
         key: values for key in ("changes", "stain", "severities", "references") if (values := vars(arguments)[key])
     }
     return Lab(**given | {"changes": []} if arguments.changes == [NONE] else given)
+
+
+def _smoothing(arguments: argparse.Namespace) -> Smoothing | None:
+    given = {key: value for key in ("draws", "alpha") if (value := vars(arguments)[key]) is not None}
+    if given and arguments.certify is None:
+        raise UserError("--draws and --alpha apply to certificates; add --certify")
+    return None if arguments.certify is None else Smoothing(sigma=arguments.certify, **given)
 
 
 def _require_own_folder(out: Path, tiles: Path) -> None:

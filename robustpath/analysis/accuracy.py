@@ -12,6 +12,7 @@ from robustpath.data.tileset import has_one_label
 from robustpath.evaluation.records import Condition, Evaluation, Trial
 
 RULES = ("mean", "vote", "worst")
+FAILED_CHECK, ONE_CLASS = "a sanity check failed", "it names one class for every clean tile"
 Pair = tuple[str, str]
 """A classifier and a defence."""
 
@@ -73,6 +74,14 @@ class Scoring:
         """The class with the most tiles, and its share."""
         counts = np.bincount(self.evaluation.labels)
         return self.evaluation.about.classes[counts.argmax()], counts.max() / counts.sum()
+
+    def only_class(self, predictions: np.ndarray) -> str | None:
+        """The one class named for all clean tiles or, since each fold has a model of its own, for those of a fold."""
+        tiles = self.evaluation.tiles.iloc[: len(predictions)]
+        for rows in tiles.groupby("fold").indices.values() if "fold" in tiles else [slice(len(tiles))]:
+            if np.ptp(self.evaluation.labels[rows]) and not np.ptp(named := predictions[rows]):
+                return self.evaluation.about.classes[named[0]]
+        return None
 
     @staticmethod
     def pair_of(trial: Trial) -> Pair:

@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from robustpath.analysis.accuracy import (
+    FAILED_CHECK,
+    ONE_CLASS,
     RULES,
-    Pair,
     Scoring,
     budget_of,
     changed_no_tile,
     condition_columns,
     is_targeted,
 )
+from robustpath.analysis.certificates import Proof
 from robustpath.analysis.changes import lab_cases
 from robustpath.analysis.clinical import Clinical, clinical
 from robustpath.analysis.curves import budget_curves, check_curves
@@ -25,7 +27,6 @@ from robustpath.analysis.spread import repeat_table
 from robustpath.config.base import NONE
 from robustpath.evaluation.records import CONDITION, Evaluation, Trial
 
-FAILED_CHECK, ONE_CLASS = "a sanity check failed", "it names one class for every clean tile"
 NO_STRONG_ATTACK, CHANGED_NO_TILE = "no strong attack", "the attack changed no tile"
 RESULTS = [*CONDITION, "rule", "n", "accuracy", "ci_low", "ci_high", "synthetic", "split", "interval"]
 RESULTS += ["clean_accuracy", "draws", "targeted", "target_success", "unchanged", "failed_check", "rounded"]
@@ -42,9 +43,13 @@ class Analysis(Scoring):
         self.curves = budget_curves(self)
         curve_checks, rising = check_curves(self.curves)
         self.checks = [check for trial in evaluation.all_trials for check in trial.checks] + curve_checks
+        self.checks += [check for each in evaluation.certificates for check in each.checks]
+        self.proofs = [Proof(self, each) for each in evaluation.certificates]
         self.failed_checks = [check for check in self.checks if check.passed is False]
         self.failed = self._failed(rising)
-        self.one_class = dict(self._naming_one_class())
+        clean = {self.pair_of(trial): trial for trial in evaluation.trials if not trial.attack}
+        named = {pair: self.only_class(trial.predictions) for pair, trial in clean.items()}
+        self.one_class = {pair: name for pair, name in named.items() if name is not None}
 
         changed = [*self.attacked, *evaluation.lab_trials]
         self.doubts = dict.fromkeys(self.failed, FAILED_CHECK)
@@ -54,7 +59,6 @@ class Analysis(Scoring):
         self.ranking = ranked([case for case in self.headlines if case.budget == self.budget])
         self.lab_cases = lab_cases(self, self.doubts)
 
-        clean = {self.pair_of(trial): trial for trial in evaluation.trials if not trial.attack}
         self.subject = next(
             (name for name in self.attackable if self.headline(name)), [*self.attackable, *evaluation.classifiers][0]
         )
@@ -136,16 +140,6 @@ class Analysis(Scoring):
         # Tiles from an attack that failed on the bare classifier prove nothing about a defence either.
         behind = {trial for trial in self.attacked if self.behind(NONE, trial) in own}
         return own | behind | {trial for trial in self.attacked if self.clean(*self.pair_of(trial)) in own}
-
-    def _naming_one_class(self) -> Iterator[tuple[Pair, str]]:
-        """On all clean tiles or, since each fold has a model of its own, on those of a fold."""
-        folds = (
-            self.evaluation.tiles.groupby("fold").indices.values() if "fold" in self.evaluation.tiles else [slice(None)]
-        )
-        for trial in self.evaluation.trials:
-            for rows in () if trial.attack else folds:
-                if np.ptp(self.evaluation.labels[rows]) and not np.ptp(named := trial.predictions[rows]):
-                    yield self.pair_of(trial), self.evaluation.about.classes[named[0]]
 
 
 def results_table(evaluation: Evaluation) -> pd.DataFrame:

@@ -35,7 +35,8 @@ class Target:
         self._copies: dict[bool, nn.Module] = {}
         with torch.no_grad():
             self.classes: int = self.classifier(self.sample).shape[1]
-        self.is_random = self.has_global_noise = is_random(self.classifier, self.sample)
+        self.has_random_classifier = is_random(self.classifier, self.sample)
+        self.is_random = self.has_global_noise = self.has_random_classifier
 
     def behind(self, defence: Defence, name: str) -> "Target":
         """The same classifier behind a defence."""
@@ -43,7 +44,7 @@ class Target:
         for cached in ("_fast_defence", "_passes_gradient"):
             vars(defended).pop(cached, None)
         defended.defence_name, defended.defence = name, frozen(defence, self.compute)
-        defended.is_random = self.is_random or defence.is_random
+        defended.is_random = self.has_random_classifier or defence.is_random
         defended.has_global_noise |= defence.is_random and not defence.takes_generator
         return defended
 
@@ -86,7 +87,8 @@ class Target:
         """One draw of what the classifier sees: a defence's output is stored in 8 bits."""
         if not self.is_defended:
             return tiles
-        return (self.defence(tiles, generators).clamp(0, 1) * 255).round() / 255
+        output = self.defence(tiles, generators)
+        return (output.clamp(0, 1) * 255).round() / 255 if self.defence.gives_image else output
 
     @torch.no_grad()
     def exact_logits(self, tiles: Tensor, draws: int, generators: TileGenerators) -> Tensor:

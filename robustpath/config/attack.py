@@ -23,24 +23,33 @@ ADAPTIVE_PREFIX, BARE_PREFIX = "adaptive-", "bare-"
 TRIAGE_METHODS = ("triage", "smallestflip")
 
 
-class Budgeted(Section):
-    """What every attack has."""
-
-    method: str
+class WithBudgets(Section):
     norm: Norm = "linf"
     """`linf` or `l2`."""
     rounded: bool = True
     """Whether attacked tiles are 8-bit. `false` allows budgets under one grey level, and labels them as unrounded."""
     eps: Budgets = (4 / 255,)
     """The budget on pixels in [0, 1], such as `4/255`, or a list. A rounded L-inf one takes the nearest grey level."""
-    tiles: TileCount = 128
-    """How many tiles to attack, or `all`, the default of `Triage`. Subsets keep the classes' proportions, and nest."""
-    effort: PositiveNumber | None = None
-    """`Triage` and `SmallestFlip`: 2 spends about twice the time on a tile that resists. Empty means 1."""
 
     @property
     def budgets(self) -> list[Budget]:
         return [(self.norm, eps, self.rounded) for eps in self.eps]
+
+    @field_validator("eps")
+    @classmethod
+    def _as_attacked(cls, budgets: tuple[float, ...], info: ValidationInfo) -> tuple[float, ...]:
+        norm, rounded = info.data.get("norm", "linf"), info.data.get("rounded", True)
+        return tuple(dict.fromkeys(attacked_budget(norm, eps, rounded) for eps in budgets))
+
+
+class Budgeted(WithBudgets):
+    """What every attack has."""
+
+    method: str
+    tiles: TileCount = 128
+    """How many tiles to attack, or `all`, the default of `Triage`. Subsets keep the classes' proportions, and nest."""
+    effort: PositiveNumber | None = None
+    """`Triage` and `SmallestFlip`: 2 spends about twice the time on a tile that resists. Empty means 1."""
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -56,12 +65,6 @@ class Budgeted(Section):
     def _triage_takes_all_tiles(cls, raw: Any) -> Any:
         is_triage = isinstance(raw, dict) and str(raw.get("method")).lower() in TRIAGE_METHODS
         return {"tiles": "all", **raw} if is_triage else raw
-
-    @field_validator("eps")
-    @classmethod
-    def _as_attacked(cls, budgets: tuple[float, ...], info: ValidationInfo) -> tuple[float, ...]:
-        norm, rounded = info.data.get("norm", "linf"), info.data.get("rounded", True)
-        return tuple(dict.fromkeys(attacked_budget(norm, eps, rounded) for eps in budgets))
 
 
 class AttackEntry(Budgeted):

@@ -71,6 +71,32 @@ class StainTraining(Section):
     """The share of each batch that gets its worst stain."""
 
 
+class SmoothAdv(Section):
+    radius: PositiveNumber = 1.0
+    """L2 budget of the attack on the smoothed model."""
+    steps: PositiveCount = 1
+    """Its gradient steps, for each batch."""
+    ramp_epochs: Number = 2
+    """Epochs over which the budget grows from 0."""
+
+
+class NoiseTraining(Section):
+    sigma: PositiveNumber = 0.5
+    """Deviation of the Gaussian noise, on pixels in [0, 1]."""
+    draws: PositiveCount = 1
+    """Noisy copies of each tile in a batch."""
+    consistency: Number = 0.0
+    """Weight of the disagreement between a tile's copies. It trades accuracy for larger radii, and needs 2 draws."""
+    smoothadv: SmoothAdv | None = None
+    """Attack the smoothed model before each step (SmoothAdv). It makes the same trade."""
+
+    @model_validator(mode="after")
+    def _has_copies_to_compare(self) -> Self:
+        if self.consistency and self.draws < 2:
+            raise KeyedError("draws", "`consistency` compares a tile's noisy copies; write 2 or more")
+        return self
+
+
 class Classifier(Section):
     arch: str | None = None
     """`wasa_small`, `wasa_tiny`, `dct`, `dct_tiny`, `histogram`, a timm name such as `resnet50.a1_in1k`, or
@@ -145,6 +171,8 @@ class Classifier(Section):
     """PGD adversarial training. The best epoch is then chosen by accuracy under that attack too."""
     worst_stain: StainTraining | None = None
     """Training on each tile's worst stain, before any `adversarial` attack. It counts toward the best epoch too."""
+    noise: NoiseTraining | None = None
+    """Training under noise on the pixels, for [certificates](certificates.md). Validation is then under it too."""
 
     @property
     def is_imported(self) -> bool:
@@ -162,12 +190,14 @@ class Classifier(Section):
     @model_validator(mode="after")
     def _keys_fit_kind(self) -> Self:
         network = ("options", "input_size", "mean", "std", "checkpoint", "pretrained")
-        training = ("adversarial", "worst_stain")
+        training = ("adversarial", "worst_stain", "noise")
         for is_kind, keys, reason in (
             (self.start_from, network, "the entry under `start_from` describes the model; remove this key"),
             (self.encoder, ("checkpoint", "pretrained"), "an encoder brings its own weights; remove this key"),
             (self.encoder, training, "an encoder is frozen, or fine-tuned by `fare`; remove this key"),
             (self.is_imported, training, "your own model is only evaluated; harden it in a new entry with start_from"),
+            (self.noise, ("adversarial",), "under `noise`, the attack is noise.smoothadv; remove this key"),
+            (self.arch == "histogram", ("noise",), "a histogram cannot be certified; remove this key"),
             (not self.encoder, ("fare", "embedding"), "it applies to an `encoder`; remove this key"),
         ):
             for key in keys if is_kind else ():

@@ -15,7 +15,7 @@ INTRODUCTION = """\
 
 `params.yaml` is validated before any work. A key that is left out takes the default below; presets set others.
 
-- Every section but `seeds`, `lab`, `report` and `runtime` must be present. Write an empty one as `{}`.
+- Every section but `seeds`, `certify`, `lab`, `report` and `runtime` must be present. Write an empty one as `{}`.
 - Numbers may be written as `1e-4` or `4/255`. Budgets are on pixels in [0, 1].
 - A `NAME` starts with a letter and has letters, digits, `_` or `-`. Add, rename and remove entries freely.
 - An entry under `purifiers` takes every key of `distill`, and inherits the values given there.
@@ -30,6 +30,7 @@ INTRODUCTION = """\
 | `smoke` | Every stage with tiny models; its numbers mean nothing |
 | `kather` | The [reference run](results.md) |
 | `robust` | The [robust classifier](hardening.md) on the reference tiles, with no purifier |
+| `certified` | Two [certified](certificates.md) models on the reference tiles |
 | `pathmnist` | PathMNIST at 28 px with the compact backbone, for a CPU |
 | `sawr-paper` | The SAWR paper's experiment with Stable Diffusion, for a GPU |
 | `wasa-pathmnist`, `wasa-pcam`, `wasa-breakhis`, `dct-breakhis` | A classifier paper's recipe, then attacks |

@@ -7,6 +7,7 @@ from pydantic import PlainValidator, model_validator
 from robustpath.config.attack import ADAPTIVE_PREFIX, BARE_PREFIX, AdaptiveEntry, AttackEntry
 from robustpath.config.base import NONE, Count, KeyedError, Name, Section
 from robustpath.config.budgets import Budget
+from robustpath.config.certify import CertifyEntry
 from robustpath.config.classifier import Classifier
 from robustpath.config.data import Data
 from robustpath.config.defence import DefenceEntry, Hardened
@@ -42,6 +43,7 @@ class Params(Section):
     hardened: dict[Name, Hardened]
     attacks: dict[Name, AttackEntry]
     adaptive: dict[Name, AdaptiveEntry]
+    certify: dict[Name, CertifyEntry] = {}
     lab: Lab = Lab()
     evaluation: EvaluationSettings
     report: Report = Report()
@@ -96,6 +98,13 @@ class Params(Section):
     def is_joint(self, defence: str) -> bool:
         return defence in self.hardened and self.hardened[defence].joint
 
+    def kind_of(self, defence: str) -> str:
+        """The kind of a defence, as its folder will name it."""
+        purifier = self.purifiers.get(self.hardened[defence].purifier if defence in self.hardened else defence)
+        if purifier:
+            return "pixel-noise" if purifier.pixel_noise else "one-step"
+        return self.defences[defence].kind if defence in self.defences else NONE
+
     def classifiers_behind(self, defence: str) -> list[str]:
         return [self.hardened[defence].classifier] if self.is_joint(defence) else self.attackable
 
@@ -128,7 +137,13 @@ class Params(Section):
         if not self.classifiers:
             raise KeyedError("classifiers", "list at least one classifier")
         # Names become folders, which some file systems compare without case.
-        for sections in (["classifiers"], ["purifiers", "defences", "hardened"], ["attacks"], ["adaptive"]):
+        for sections in (
+            ["classifiers"],
+            ["purifiers", "defences", "hardened"],
+            ["attacks"],
+            ["adaptive"],
+            ["certify"],
+        ):
             seen: dict[str, str] = {}
             for section in sections:
                 for name in getattr(self, section):
@@ -146,7 +161,7 @@ class Params(Section):
 
     @model_validator(mode="after")
     def _references_exist(self) -> Self:
-        for section in ("purifiers", "hardened", "adaptive"):
+        for section in ("purifiers", "hardened", "adaptive", "certify"):
             for name, entry in getattr(self, section).items():
                 _require(f"{section}.{name}.classifier", entry.classifier, self.attackable)
         for name, attack in self.attacks.items():
@@ -162,9 +177,10 @@ class Params(Section):
             _require("lab.defences", defence, [*self.defence_names, NONE])
         for name, hardened in self.hardened.items():
             _require(f"hardened.{name}.purifier", hardened.purifier, list(self.purifiers))
-        for name, pair in self.adaptive.items():
-            _require(f"adaptive.{name}.defence", pair.defence, [*self.defence_names, NONE])
-            _require(f"adaptive.{name}.classifier", pair.classifier, self.classifiers_behind(pair.defence))
+        for section in ("adaptive", "certify"):
+            for name, pair in getattr(self, section).items():
+                _require(f"{section}.{name}.defence", pair.defence, [*self.defence_names, NONE])
+                _require(f"{section}.{name}.classifier", pair.classifier, self.classifiers_behind(pair.defence))
         return self
 
     @model_validator(mode="after")

@@ -156,6 +156,11 @@ class Distill(Optimisation):
     edges: Edges | None = None
     """`stable-diffusion`: condition purification on the input's edges."""
 
+    pixel_noise: PositiveNumber | None = None
+    """Add noise of this deviation to the pixels, and none to the latent, so that the purifier can be
+    [certified](certificates.md). It then learns to undo that noise: `attack` and `consistency` are not used, and a
+    compact autoencoder is trained too."""
+
     @property
     def has_pixel_loss(self) -> bool:
         return any((self.mdwt, self.sawr, self.semantic, self.train_autoencoder))
@@ -166,7 +171,9 @@ class Distill(Optimisation):
             raise KeyedError("timestep", f"keep it within {self.min_timestep} to {self.max_timestep}, or widen those")
         if self.train_autoencoder and self.attack.space == "latent":
             raise KeyedError("train_autoencoder", "the encoder never meets a latent attack; write attack.space: pixel")
-        if not any((self.consistency, self.guide, self.has_pixel_loss)):
+        if self.pixel_noise and self.edges:
+            raise KeyedError("edges", "under `pixel_noise` a tile shows no edges; remove one of the two")
+        if not any((self.consistency and not self.pixel_noise, self.guide, self.has_pixel_loss)):
             raise KeyedError("consistency", "every loss has weight 0; raise one")
         return self
 

@@ -29,6 +29,9 @@ class _Function(Defence):
     def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
         return self.function(tiles.clone()).float().clamp(0, 1)  # it may work in place
 
+    def denoise(self, noisy: Tensor) -> Tensor:
+        return self.change(noisy, None)  # a caller's denoiser expects the noise whole
+
 
 def adopt_defence(given: GivenDefence, tiles: Tensor) -> Defence:
     """A copy, in eval mode. `tiles` is a small batch to try, on the device."""

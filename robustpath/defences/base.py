@@ -13,6 +13,14 @@ class Defence(nn.Module):
     is_random = False
     takes_generator = True
     """False where its noise comes from the global generators."""
+    gives_image = True
+    """Whether its output is an image, which is stored in 8 bits before the classifier sees it."""
+    pixel_noise: float | None = None
+    """The deviation of its noise, where that is Gaussian, on the pixels, and followed only by `denoise`."""
+
+    @property
+    def has_noise_elsewhere(self) -> bool:
+        return self.is_random and not self.pixel_noise
 
     def forward(self, tiles: Tensor, generator: Randomness = None) -> Tensor:
         """Without a generator the noise is fresh. A fixed seed would let an attacker know it."""
@@ -24,6 +32,13 @@ class Defence(nn.Module):
 
     def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
         return tiles
+
+    def noised(self, tiles: Tensor, generator: Randomness) -> Tensor:
+        return tiles + (self.pixel_noise or 0) * noise_like(tiles, generator)
+
+    def denoise(self, noisy: Tensor) -> Tensor:
+        """What it makes of tiles that have Gaussian noise already, and so lie outside [0, 1]. It adds none."""
+        return self.change(noisy.clamp(0, 1), None)
 
     def for_image(self, pixels: np.ndarray) -> "Defence":
         """The defence for every window of one large image, which it may first look at as a whole."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from robustpath.defences.base import Defence, noise_like, straight_through
+from robustpath.defences.base import Defence, straight_through
 from robustpath.imaging.corruptions import jpeg
 from robustpath.runtime.seeds import Randomness
 
@@ -41,7 +41,10 @@ class Noise(Defence):
 
     def __init__(self, sigma: float) -> None:
         super().__init__()
-        self.sigma = sigma
+        self.pixel_noise = sigma
 
     def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
-        return (tiles + self.sigma * noise_like(tiles, generator)).clamp(0, 1)
+        return self.denoise(self.noised(tiles, generator))
+
+    def denoise(self, noisy: Tensor) -> Tensor:
+        return noisy.clamp(0, 1)

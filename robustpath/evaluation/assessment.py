@@ -18,14 +18,18 @@ from robustpath.attacks.target import Target
 from robustpath.classifiers.model import TileClassifier
 from robustpath.config.attack import ADAPTIVE_PREFIX
 from robustpath.config.base import NONE
+from robustpath.config.certify import Smoothing
 from robustpath.data.tileset import TileSet
 from robustpath.defences.base import Defence
+from robustpath.defences.smoothing import NOISE_ELSEWHERE
 from robustpath.errors import UserError
+from robustpath.evaluation.certifying import budgets_to_certify, certify, out_of_reach, smoothed
 from robustpath.evaluation.finding import Finding
 from robustpath.evaluation.lab import score_lab_changes
 from robustpath.evaluation.protocols import attack_adaptively, attack_classifier, attack_finding
 from robustpath.evaluation.records import ClassifierFacts, DefenceFacts, Evaluation, Trial, census_of, example_count
 from robustpath.evaluation.runner import Runner
+from robustpath.perturbations.ball import Ball
 from robustpath.perturbations.base import Perturbation
 from robustpath.perturbations.lab import LabChange
 from robustpath.runtime.compute import Compute
@@ -71,6 +75,7 @@ def assess(
     finding: Finding,
     lab_changes: Sequence[LabChange] = (),
     lab_attacks: Sequence[Attack[Any]] = (),
+    smoothing: Smoothing | None = None,
     seed: int,
     batch_size: int | None,
     cache: Path | None,
@@ -85,6 +90,8 @@ def assess(
     for each in attacks:
         each.attack.settings(bare, each.perturbation)  # a mistake shows before any long work
 
+    balls = [each.perturbation for each in attacks if isinstance(each.perturbation, Ball)]
+    provable = _provable([bare, *defended], balls, smoothing, announce) if smoothing else []
     trials = runner.clean([bare, *defended])
     announce(f"Clean accuracy: {trials[0].share_naming(runner.tiles.labels).mean():.1%} of {len(tiles):,} tiles.")
     models = _fingerprint([bare, *defended], trials) if cache else ""
@@ -126,6 +133,17 @@ def assess(
     changes = list(chain(*singles))
     lab_trials = score_lab_changes(resuming((changes, lab_attacks)), changes, [bare, *defended], lab_attacks)
 
+    certificates = [
+        certify(
+            resuming((balls, smoothing)),
+            CLASSIFIER + f"-{target.defence_name}" * target.is_defended,
+            target,
+            balls,
+            smoothing,
+        )
+        for target in provable
+        if smoothing
+    ]
     timing = {"seconds": round(time.monotonic() - began, 1), "device": compute.device_name, "versions": versions}
     return Evaluation(
         tiles.about,
@@ -139,7 +157,25 @@ def assess(
         census=census_of(tiles.index, tiles.about.classes),
         timings={"evaluate": timing | {"precision": compute.precision}},
         lab_trials=lab_trials,
+        certificates=certificates,
     )
+
+
+def _provable(
+    targets: Sequence[Target], balls: Sequence[Ball], smoothing: Smoothing, announce: Callable[[str], None]
+) -> list[Target]:
+    """Says before any long work which defences and budgets get no certificate."""
+    try:
+        smoothed(targets[0], smoothing)
+        budgets = budgets_to_certify(balls, targets[0].sample[0].numel(), smoothing)
+    except UserError as error:
+        raise UserError(f"certify: {error}") from None
+    for line in out_of_reach(list(budgets), smoothing):
+        announce(f"{line}.")
+    for target in targets:
+        if target.defence.has_noise_elsewhere:
+            announce(f"{target.defence_name} gets no certificate: {NOISE_ELSEWHERE}.")
+    return [target for target in targets if not target.defence.has_noise_elsewhere]
 
 
 def _left_by(trial: Trial, labels: np.ndarray) -> str:

@@ -23,6 +23,7 @@ LARGE_BUDGET = "A large budget leaves about 0"
 TWICE_THE_STEPS = "Twice the steps change little"
 GRADIENT_FREE = "A gradient-free attack does no better"
 BARE_CLASSIFIER = "Knowing the defence is no handicap"
+CERTIFICATES_HOLD = "No attack breaks a certificate"
 
 # For each mask that an attack may give: its check, the share of tiles that may be marked, and what a mark means.
 _MASKS = {
@@ -33,11 +34,15 @@ _MASKS = {
 
 
 def verdict(name: str, trial: Trial, is_faulty: bool, tiles: int, detail: str) -> Check:
-    """A fault counts on any number of tiles. Its absence counts only on enough of them."""
     assert trial.attack
     condition = trial.condition
     behind = "" if condition.defence == NONE else f" behind {condition.defence}"
     subject = f"{condition.classifier}{behind}, {condition.attack} at {trial.attack.budget}"
+    return verdict_on(name, subject, is_faulty, tiles, detail)
+
+
+def verdict_on(name: str, subject: str, is_faulty: bool, tiles: int, detail: str) -> Check:
+    """A fault counts on any number of tiles. Its absence counts only on enough of them."""
     if is_faulty or tiles >= FEWEST_TILES:
         return Check(name, subject, not is_faulty, detail)
     return Check(name, subject, None, f"Not run: it needs {FEWEST_TILES} tiles, and had {tiles}.")

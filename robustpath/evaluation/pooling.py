@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from robustpath.data.tileset import Pixels
-from robustpath.evaluation.records import LEAST_EXAMPLES, Evaluation, Failures, Trial, example_count
+from robustpath.evaluation.records import (
+    LEAST_EXAMPLES,
+    Certificates,
+    Check,
+    Evaluation,
+    Failures,
+    Trial,
+    example_count,
+)
 
 
 def pooled(folds: Sequence[Evaluation]) -> Evaluation:
@@ -26,8 +34,17 @@ def pooled(folds: Sequence[Evaluation]) -> Evaluation:
         clean=deal.pixels([fold.clean for fold in folds]),
         trials=[deal.trial(same) for same in zip(*(fold.trials for fold in folds), strict=True)],
         lab_trials=[deal.trial(same) for same in zip(*(fold.lab_trials for fold in folds), strict=True)],
+        certificates=[deal.certificates(same) for same in zip(*(fold.certificates for fold in folds), strict=True)],
         census={},
     )
+
+
+def _checks(parts: Sequence[Trial | Certificates]) -> list[Check]:
+    return [
+        replace(check, subject=f"{check.subject}, fold {number}")
+        for number, part in enumerate(parts, 1)
+        for check in part.checks
+    ]
 
 
 class _Deal:
@@ -67,13 +84,15 @@ class _Deal:
             fidelity=by_name("fidelity"),
             changed=changed,
             purified=self.pixels([part.purified for part in parts]),
-            checks=[
-                replace(check, subject=f"{check.subject}, fold {number}")
-                for number, part in enumerate(parts, 1)
-                for check in part.checks
-            ],
+            checks=_checks(parts),
             failures=self._failures(parts),
         )
+
+    def certificates(self, parts: Sequence[Certificates]) -> Certificates:
+        arrays: dict[str, Any] = {
+            name: self.rows([getattr(part, name) for part in parts]) for name in Certificates.ARRAYS
+        }
+        return replace(parts[0], **arrays, checks=_checks(parts))
 
     def _failures(self, parts: Sequence[Trial]) -> Failures | None:
         kept = [

@@ -127,6 +127,41 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class CertifiedBudget:
+    title: str
+    norm: str
+    eps: float
+    rounded: bool
+    radius: float
+    """Of the smallest L2 ball that holds it."""
+    in_reach: bool
+    """Whether the noise and the draws could certify it, were every vote right."""
+
+
+@dataclass(frozen=True, eq=False)
+class Certificates:
+    """Of one smoothed model. As in a trial, row i of each array is tile i of the evaluation."""
+
+    name: str
+    classifier: str
+    defence: str
+    settings: dict[str, Any]
+    diagonal: float
+    """The L2 length of a change of 1 in every value of a tile."""
+    budgets: list[CertifiedBudget]
+    votes: np.ndarray
+    """The class with the most votes."""
+    radii: np.ndarray
+    """The L2 radius within which that class stays, or NaN where the model abstains."""
+    draws: np.ndarray
+    attacked: np.ndarray
+    """(the first few tiles, budgets): the class with the most votes after Triage."""
+    checks: list[Check]
+
+    ARRAYS = ("votes", "radii", "draws", "attacked")
+
+
+@dataclass(frozen=True)
 class ClassifierFacts:
     arch: str = ""
     """Empty for a model that the user built."""
@@ -171,6 +206,7 @@ class Evaluation:
     """Under changes of stain and scanner. They stand apart from `trials`, so that none can enter a headline."""
     other_seeds: list["Evaluation"] = field(default_factory=list)
     """The same study, trained and attacked again. They show the spread, and enter no other figure."""
+    certificates: list[Certificates] = field(default_factory=list)
 
     @cached_property
     def labels(self) -> np.ndarray:

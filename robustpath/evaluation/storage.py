@@ -14,6 +14,8 @@ from robustpath.data.tileset import About, Pixels
 from robustpath.errors import UserError
 from robustpath.evaluation.records import (
     AttackFacts,
+    Certificates,
+    CertifiedBudget,
     Check,
     ClassifierFacts,
     Condition,
@@ -27,7 +29,7 @@ from robustpath.runtime.files import read_description, replacing, write_descript
 
 FORMAT_VERSION = 1
 TRIALS_FILE, EVALUATION_FILE = "trials.json", "evaluation.json"
-OTHER_SEEDS = "other_seeds"
+OTHER_SEEDS, CERTIFICATES = "other_seeds", "certificates"
 _PLAIN = ("seed", "split", "positive", "census", "timings")
 _TILES_AT_ONCE = 64
 
@@ -72,6 +74,21 @@ def load_trials(folder: Path) -> list[Trial]:
     return trials
 
 
+def save_certificates(certificates: Certificates, folder: Path) -> None:
+    fields = asdict(certificates)
+    folder.mkdir(parents=True, exist_ok=True)
+    np.savez(folder / f"{CERTIFICATES}.npz", **{name: fields.pop(name) for name in Certificates.ARRAYS})
+    write_description(folder / f"{CERTIFICATES}.json", FORMAT_VERSION, fields)
+
+
+def load_certificates(folder: Path) -> Certificates:
+    fields = read_description(folder / f"{CERTIFICATES}.json", FORMAT_VERSION)
+    fields["budgets"] = [CertifiedBudget(**each) for each in fields["budgets"]]
+    fields["checks"] = [Check(**each) for each in fields["checks"]]
+    with np.load(folder / f"{CERTIFICATES}.npz") as stored:
+        return Certificates(**fields, **stored)
+
+
 def save_evaluation(evaluation: Evaluation, folder: Path, tissue: bool = True) -> None:
     """With the pixels of the first few tiles, unless `tissue` is false."""
     description = folder / EVALUATION_FILE
@@ -82,7 +99,10 @@ def save_evaluation(evaluation: Evaluation, folder: Path, tissue: bool = True) -
     if examples:  # pooling may have moved the tile that is shown under every change
         examples = max([examples, *((each.attack.example or 0) + 1 for each in evaluation.lab_trials if each.attack)])
     trials = evaluation.all_trials
-    shutil.rmtree(folder / OTHER_SEEDS, ignore_errors=True)
+    for part in (OTHER_SEEDS, CERTIFICATES):
+        shutil.rmtree(folder / part, ignore_errors=True)
+    for number, certificates in enumerate(evaluation.certificates):
+        save_certificates(certificates, folder / CERTIFICATES / str(number))
     for other in evaluation.other_seeds:
         save_evaluation(other, folder / OTHER_SEEDS / str(other.seed), tissue=False)
     save_trials(trials, folder, examples)
@@ -97,6 +117,7 @@ def save_evaluation(evaluation: Evaluation, folder: Path, tissue: bool = True) -
         **{key: getattr(evaluation, key) for key in _PLAIN},
         "tiles": json.loads(evaluation.tiles.to_json(orient="split")),
         "other_seeds": [other.seed for other in evaluation.other_seeds],
+        CERTIFICATES: len(evaluation.certificates),
     }
     write_description(description, FORMAT_VERSION, fields)
 
@@ -114,6 +135,7 @@ def read_evaluation(folder: Path) -> Evaluation:
         {name: DefenceFacts(**facts) for name, facts in fields["defences"].items()},
         lab_trials=lab_trials,
         other_seeds=[read_evaluation(folder / OTHER_SEEDS / str(int(seed))) for seed in fields["other_seeds"]],
+        certificates=[load_certificates(folder / CERTIFICATES / str(at)) for at in range(fields.get(CERTIFICATES, 0))],
         **{key: fields[key] for key in _PLAIN},
     )
 

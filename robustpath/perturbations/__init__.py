@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from robustpath.config.budgets import Budget
 from robustpath.config.lab import Lab
 from robustpath.config.tables import PERTURBATIONS
+from robustpath.perturbations.ball import Ball
 from robustpath.perturbations.base import Perturbation
 from robustpath.perturbations.corruption import Corruption
 from robustpath.perturbations.l2 import L2
@@ -16,7 +17,7 @@ from robustpath.perturbations.stain import Stain
 __all__ = ["L2", "STANDARD_SET", "Corruption", "Linf", "OtherSlide", "Perturbation", "Stain"]
 
 
-def perturbation_of(budget: Budget) -> Perturbation:
+def perturbation_of(budget: Budget) -> Ball:
     norm, eps, rounded = budget
     return resolve_name(PERTURBATIONS[norm])(eps, rounded)
 

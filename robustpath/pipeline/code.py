@@ -18,7 +18,9 @@ _TRAINING = (
 )
 _DIFFUSION = f"{_TRAINING} defences.base defences.description defences.diffusion training.objective"
 _AGAINST_ATTACK = f"{_DIFFUSION} classifiers runtime.reshaping runtime.speed training.attack"
-_DEFENDING = f"{_TILES} data.arrays data.images data.samples data.tiff imaging runtime defences config.tables"
+_DEFENDING = (
+    f"{_TILES} data.arrays data.images data.samples data.tiff imaging runtime defences config.certify config.tables"
+)
 _EVALUATING = (
     f"{_DEFENDING} classifiers perturbations attacks evaluation pipeline.evaluating config.attack config.budgets "
     "config.lab"
@@ -40,7 +42,7 @@ DECLARED = {
     "distill": f"{_AGAINST_ATTACK} imaging.wavelets losses training.distillation",
     "harden": f"{_AGAINST_ATTACK} training.hardening",
     "defence": _DEFENDING,
-    **dict.fromkeys(("score", "attack", "triage", "purify", "adaptive", "lab", "lab_behind"), _EVALUATING),
+    **dict.fromkeys(("score", "attack", "triage", "purify", "adaptive", "certify", "lab", "lab_behind"), _EVALUATING),
     "report": f"{_EVALUATING} data.collection analysis report pipeline.gathering",
     "repeats": f"{_CHECKING} data losses analysis report pipeline.gathering pipeline.repeating pipeline.workspace",
 }

@@ -15,6 +15,7 @@ from robustpath.config.base import NONE
 from robustpath.data.store import TileStore
 from robustpath.defences.description import JOINT_CLASSIFIER
 from robustpath.defences.storage import load_purifier
+from robustpath.evaluation.certifying import certify
 from robustpath.evaluation.finding import NO_FINDING, finding_of
 from robustpath.evaluation.lab import score_lab_changes
 from robustpath.evaluation.protocols import (
@@ -23,12 +24,11 @@ from robustpath.evaluation.protocols import (
     attack_finding,
     check_by_attacking_again,
 )
-from robustpath.evaluation.records import Trial
+from robustpath.evaluation.records import Certificates, Trial
 from robustpath.evaluation.runner import Runner
 from robustpath.evaluation.storage import load_trials, save_trials
 from robustpath.imaging.batches import to_batch
 from robustpath.perturbations import lab_changes_of, perturbation_of
-from robustpath.perturbations.ball import Ball
 from robustpath.pipeline.paths import ATTACKED, CLASSIFIERS, PURIFIERS, TILES
 from robustpath.pipeline.running import Stage
 
@@ -91,9 +91,8 @@ class Evaluator:
     def adaptive(self, name: str) -> list[Trial]:
         entry, effort, trials = self.params.adaptive[name], self.params.evaluation.triage, []
         runner, attack = self.runner.first(entry.tiles), attack_named(**entry.settings)
-        target = bare = self._bare(entry.classifier, entry.defence)
-        if entry.defence != NONE:
-            target = bare.behind(load_purifier(PURIFIERS / entry.defence), entry.defence)
+        bare = self._bare(entry.classifier, entry.defence)
+        target = _behind(bare, entry.defence)
         for change in map(perturbation_of, entry.budgets):
             controls = []
             if target.is_defended and (naive := attack.for_transfer()):
@@ -101,7 +100,7 @@ class Evaluator:
                     BARE_PREFIX + name, naive, change, bare, [target], control_for=ADAPTIVE_PREFIX + name
                 )
             trial = attack_adaptively(runner, ADAPTIVE_PREFIX + name, attack, change, target, *controls)
-            if isinstance(attack, Adaptive) and isinstance(change, Ball) and 0 < change.eps == max(entry.eps):
+            if isinstance(attack, Adaptive) and 0 < change.eps == max(entry.eps):
                 trial.checks.extend(
                     check_by_attacking_again(runner.first(entry.check_tiles), trial, attack, change, target)
                 )
@@ -112,6 +111,11 @@ class Evaluator:
             if effort and change.eps and (target.is_defended or entry.is_triage_of_all_tiles):
                 trials += attack_finding(everywhere, triage, change, target, suffix=f"-{ADAPTIVE_PREFIX}{name}")
         return trials
+
+    def certify(self, name: str) -> Certificates:
+        entry = self.params.certify[name]
+        target = _behind(self._bare(entry.classifier, entry.defence), entry.defence)
+        return certify(self.runner.first(entry.tiles), name, target, list(map(perturbation_of, entry.budgets)), entry)
 
     def lab(self, classifiers: list[str], defence: str = NONE) -> list[Trial]:
         """Other slides' stains are taken from the whole store, since a split may hold one slide."""
@@ -137,3 +141,7 @@ class Evaluator:
             target.classifier(tiles).cpu()
             seconds.append(time.perf_counter() - began)
         return len(tiles) / min(seconds)
+
+
+def _behind(bare: Target, defence: str) -> Target:
+    return bare if defence == NONE else bare.behind(load_purifier(PURIFIERS / defence), defence)

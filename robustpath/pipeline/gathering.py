@@ -10,10 +10,11 @@ from robustpath.config.params import Params
 from robustpath.data.store import TileStore
 from robustpath.evaluation.pooling import pooled
 from robustpath.evaluation.records import ClassifierFacts, DefenceFacts, Evaluation, census_of
-from robustpath.evaluation.storage import load_trials, read_evaluation
+from robustpath.evaluation.storage import load_certificates, load_trials, read_evaluation
 from robustpath.pipeline.paths import (
     ADAPTIVE,
     ATTACKED,
+    CERTIFIED,
     CLASSIFIERS,
     HISTORY,
     LAB,
@@ -67,6 +68,7 @@ def _own(params: Params) -> Evaluation:
         census=census_of(store.index, store.about.classes),
         timings={name: json.loads(file.read_text()) for name in stages if (file := TIMINGS / f"{name}.json").exists()},
         lab_trials=[trial for folder in of_the_lab for trial in load_trials(folder)],
+        certificates=[load_certificates(CERTIFIED / name) for name in params.certify],
     )
 
 

@@ -17,7 +17,7 @@ from robustpath.defences.description import describe
 from robustpath.errors import UserError
 from robustpath.pipeline.code import source_files
 from robustpath.pipeline.digests import Digests
-from robustpath.pipeline.paths import ADAPTIVE, ATTACKED, GENERATED, PLANS, PURIFIED, PURIFIERS
+from robustpath.pipeline.paths import ADAPTIVE, ATTACKED, CERTIFIED, GENERATED, PLANS, PURIFIED, PURIFIERS
 from robustpath.pipeline.plans import Plan, plans
 
 _PATH_KEYS = {"root", "path_pattern", "checkpoint", "huggingface", "factory", "model", "vae", "controlnet", "path"}
@@ -31,7 +31,7 @@ def write_plans(params: Params) -> None:
         plan_file(name).write_text(json.dumps(_contents(name, plan, digests), indent=1, sort_keys=True))
     digests.save()
     describe(PURIFIERS / NONE, NONE, {})  # so that an adaptive entry without a defence has a folder to depend on
-    for folder in (ATTACKED, PURIFIED, ADAPTIVE):  # dependencies that an empty section would leave missing
+    for folder in (ATTACKED, PURIFIED, ADAPTIVE, CERTIFIED):  # dependencies that an empty section would leave missing
         folder.mkdir(exist_ok=True)
         (folder / "about.txt").write_text("DVC warns about an empty dependency.\n")
 

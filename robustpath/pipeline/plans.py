@@ -95,6 +95,7 @@ def _checks(params: Params) -> dict[str, Plan]:
         backbone=params.needs_teacher and backbone,
         memory=is_large and [runtime.precision, params.teacher, params.purifiers],
         saved=[{"path": path} for path in saved],
+        certify=[(entry, params.kind_of(entry.defence)) for entry in params.certify.values()],
     )
     folders = [backbone.model if is_large else None, backbone.vae if params.needs_teacher else None, *edges, *saved]
     on_tiles = _plain(**both, attacks=by_name, trained=needing_training_tiles(params), split=params.evaluation.split)
@@ -169,6 +170,10 @@ def _evaluation(params: Params) -> dict[str, Plan]:
     for name, pair in params.adaptive.items():
         inputs = [TILES, CLASSIFIERS / pair.classifier, PURIFIERS / pair.defence]
         found[f"adaptive@{name}"] = Plan(_plain(**attacking, entry=pair, effort=effort), inputs)
+    voting = {key: attacking[key] for key in ("seed", "split", "tiles", "precision")}
+    for name, smoothed in params.certify.items():
+        inputs = [TILES, CLASSIFIERS / smoothed.classifier, PURIFIERS / smoothed.defence]
+        found[f"certify@{name}"] = Plan(_plain(**voting, entry=smoothed), inputs)
     return found
 
 

@@ -16,7 +16,9 @@ from robustpath.config.params import Params
 from robustpath.data.collection import MIXED_INTO_FOLDS
 from robustpath.data.tileset import TileSet
 from robustpath.defences.description import description_of
+from robustpath.defences.smoothing import NOISE_ELSEWHERE
 from robustpath.errors import UserError, few
+from robustpath.evaluation.certifying import budgets_to_certify, out_of_reach
 from robustpath.evaluation.finding import finding_of
 from robustpath.evaluation.rehearsal import rehearse
 from robustpath.imaging.batches import to_batch
@@ -28,6 +30,7 @@ from robustpath.training.loop import require_shareable
 from robustpath.training.obtaining import classifier_to_try
 
 TRIED_TILES = 2
+NOISE_IN_THE_LATENT = ("one-step", "teacher", "diffpure")
 WEIGHTS = "diffusion_pytorch_model.safetensors"
 STABLE_DIFFUSION_FILES = (
     f"unet/{WEIGHTS}",
@@ -62,6 +65,7 @@ def check_without_tiles(params: Params) -> None:
         if defence.path:
             with _under(f"defences.{name}.path: "):
                 description_of(Path(defence.path))
+    _check_certificates(params)
     stand_in = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 10))
     target = Target(stand_in, grey.to(compute.device), compute)
     for key, attack in _attacks(params).items():
@@ -92,6 +96,19 @@ def check_on_tiles(params: Params, store: TileSet) -> None:
     for key, attack in _attacks(params).items():
         with _under(key):
             rehearse(attack_named(**attack.settings), perturbation_of(max(attack.budgets)), tiles, compute)
+
+
+def _check_certificates(params: Params) -> None:
+    for name, entry in params.certify.items():
+        kind = params.kind_of(entry.defence)
+        if kind == "saved":
+            kind = description_of(Path(str(params.defences[entry.defence].path)))["kind"]
+        if kind in NOISE_IN_THE_LATENT:
+            raise UserError(f"params.yaml: certify.{name}.defence: {NOISE_ELSEWHERE}")
+        with _under(f"certify.{name}.eps: "):
+            budgets = budgets_to_certify(list(map(perturbation_of, entry.budgets)), 3 * params.data.size**2, entry)
+        for line in out_of_reach(list(budgets), entry):
+            print(f"certify.{name}: {line}.")
 
 
 def _check_backbone(params: Params) -> None:

@@ -41,7 +41,7 @@ _FIRST_CODE = {
 }
 # Keys of an entry, with the values that do nothing.
 _ADDED_SINCE: dict[str, Any] = dict.fromkeys(
-    ("checkpoint_key", "start_from", "encoder", "fare", "worst_stain", "window")
+    ("checkpoint_key", "start_from", "encoder", "fare", "worst_stain", "window", "noise", "pixel_noise")
 )
 _ADDED_SINCE |= {"embedding": "default", "keep": "best", "awp": 0}
 

@@ -16,6 +16,7 @@ from robustpath.report.exports import exports, prediction_parts
 from robustpath.report.render import pages
 from robustpath.report.sections import (
     attacks,
+    certificates,
     changes,
     checks,
     classifiers,
@@ -51,7 +52,9 @@ def write_report(
         min(gallery_tiles, len(evaluation.clean) if evaluation.clean is not None else 0),
     )
     with style.context(["default", STYLE]):
-        for_labs = [block for part in (first_screen, findings, hardening) for block in part.blocks(analysis)]
+        for_labs = [
+            block for part in (first_screen, findings, hardening, certificates) for block in part.blocks(analysis)
+        ]
         for_labs += [*changes.blocks(analysis, shown > 0), *groups.blocks(analysis)]
         parts = (repeats, drift, summary, headline, attacks, published, checks, fidelity)
         rest = [block for part in parts for block in part.blocks(analysis)]

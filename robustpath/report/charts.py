@@ -100,6 +100,20 @@ def budget_chart(
     return figure
 
 
+def certified_chart(title: str, unit: str, certified: dict[float, float], attacked: dict[float, float]) -> Figure:
+    figure = _figure(2.9)
+    axes = _lines(figure.subplots())
+    for shares, label, colour in ((attacked, "Attacked: at most", VERMILION), (certified, "Certified: at least", BLUE)):
+        if shares:
+            axes.plot(list(shares), [100 * share for share in shares.values()], color=colour, label=label)
+    if both := [budget for budget in certified if budget in attacked]:
+        edges = ([100 * shares[budget] for budget in both] for shares in (certified, attacked))
+        axes.fill_between(both, *edges, color=GREY, alpha=0.12, lw=0)
+    axes.set(title=title, xlabel=unit, ylabel="Accuracy (%)", ylim=(-3, 103))
+    figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
 def confusion_chart(name: str, counts: np.ndarray, classes: list[str]) -> Figure:
     few = len(classes) <= MAX_NUMBERED_CLASSES
     figure = _figure(min(4.0, 1.6 + 0.22 * len(classes)))

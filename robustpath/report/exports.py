@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from robustpath.analysis.accuracy import budget_of, is_classifier_only, is_rounded
+from robustpath.analysis.certificates import certified_table, radius_table
 from robustpath.analysis.changes import change_rows
 from robustpath.analysis.clinical import METRICS, clinical_rows
 from robustpath.analysis.curves import Curve
@@ -74,6 +75,8 @@ def exports(analysis: Analysis) -> dict[str, bytes]:
         "tables/changes.csv": pd.DataFrame(change_rows(analysis.lab_cases), columns=CHANGES),
         "tables/clinical.csv": pd.DataFrame(clinical_rows(analysis.clinical), columns=CLINICAL),
         "tables/groups.csv": pd.DataFrame(groups, columns=GROUPS),
+        "tables/certified.csv": certified_table(analysis.proofs),
+        "tables/radii.csv": radius_table(evaluation),
         "tables/repeats.csv": analysis.repeats,
         "tables/classifiers.csv": pd.DataFrame(_classifier_rows(analysis)),
         "plots/learning_curves.csv": pd.DataFrame(history, columns=LEARNING),
@@ -188,6 +191,11 @@ def _metrics(analysis: Analysis) -> dict[str, Any]:
         ),
         "one_class": _nested(analysis.one_class),
         "smallest_flip": _nested(dict(_smallest_flip(analysis, curve) for curve in flips)),
+        "certified": {
+            proof.records.name: {budget.title: _rounded(proof.accuracy(budget).value) for budget in proof.in_reach}
+            | ({"doubt": proof.doubt} if proof.doubt else {})
+            for proof in analysis.proofs
+        },
     }
 
 

@@ -14,7 +14,17 @@ from robustpath.analysis.spread import spreads
 from robustpath.analysis.summary import Analysis
 from robustpath.config.base import NONE
 from robustpath.report.alerts import alerts
-from robustpath.report.wording import case_name, counted, flip_size, listed, number, percent, some, with_interval
+from robustpath.report.wording import (
+    case_name,
+    counted,
+    flip_size,
+    listed,
+    number,
+    pair_name,
+    percent,
+    some,
+    with_interval,
+)
 
 MOST_WORDS = 146  # the title and the chart's caption have the rest of the 150
 MOST_BUDGETS = 3
@@ -108,6 +118,8 @@ def _figures(analysis: Analysis) -> Iterator[tuple[int, str]]:
     for case in [*([attacked] if attacked else []), *harmful[:1]]:
         if rival := best_help(analysis, case):
             yield ALWAYS, _help(analysis, case, rival, "the attack" if case is attacked else case.budget)
+    if analysis.proofs:
+        yield ALWAYS, _proved(analysis)
     yield from ((IF_ROOM, text) for text in _further(analysis, attacked or clean))
 
 
@@ -137,6 +149,16 @@ def _help(analysis: Analysis, bare: WorstCase, rival: WorstCase, against: str) -
     if compare(rival, bare).verdict == "first":
         return f"Against {against}, {case_name(rival)} helps most: {figures}."
     return f"Against {against}, nothing tried clearly helps; best is {case_name(rival)}: {figures}."
+
+
+def _proved(analysis: Analysis) -> str:
+    if not (sound := [proof for proof in analysis.proofs if not proof.doubt]):
+        return f"Nothing useful is proved of the smoothed model: {analysis.proofs[0].doubt}."
+    best = max(sound, key=lambda proof: sum(proof.accuracy(budget).value for budget in proof.in_reach))
+    figures = [f"{percent(best.accuracy(each).value)}% within {each.title}" for each in best.in_reach[-2:]]
+    model, count = pair_name(best.records.classifier, best.records.defence), len(best.clean)
+    tiles = f", on {counted(count, 'tile')}" * (count < len(analysis.evaluation.tiles))
+    return f"Proved right, only when {model} votes over noisy copies{tiles}: {', '.join(figures)}."
 
 
 def _further(analysis: Analysis, case: WorstCase) -> Iterator[str]:

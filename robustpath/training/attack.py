@@ -48,6 +48,21 @@ def ascend(
     return current
 
 
+def attack_smoothed(
+    logits_of: Callable[[Tensor], Tensor], tiles: Tensor, labels: Tensor, noise: Tensor, radius: float, steps: int
+) -> Tensor:
+    """L2 PGD on the mean probability over `noise`, which holds a whole batch for each draw."""
+    current = tiles
+    for _ in range(steps):
+        with torch.enable_grad():
+            current = current.detach().requires_grad_()
+            each = logits_of((current + noise).flatten(0, 1)).float().log_softmax(1).unflatten(0, noise.shape[:2])
+            (gradient,) = torch.autograd.grad(functional.cross_entropy(each.logsumexp(0), labels), current)
+        step = functional.normalize(gradient.flatten(1), eps=1e-30).view_as(tiles) * 2 * radius / steps
+        current = (tiles + (current.detach() + step - tiles).renorm(2, 0, radius)).clamp(0, 1)
+    return current
+
+
 def worsen_stain(
     logits_of: Callable[[Tensor], Tensor], tiles: Tensor, labels: Tensor, strength: float, steps: int
 ) -> Tensor:

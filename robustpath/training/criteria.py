@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from robustpath.classifiers.model import TileClassifier
-from robustpath.config.classifier import AdversarialTraining, Classifier
-from robustpath.training.attack import perturb, worsen_stain
+from robustpath.config.classifier import AdversarialTraining, Classifier, NoiseTraining
+from robustpath.training.attack import attack_smoothed, perturb, worsen_stain
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,11 @@ Criterion = Callable[[Learner, Tensor, Tensor, float], Tensor]
 
 
 def grown_budget(attack: AdversarialTraining, epochs_done: float) -> float:
-    return attack.eps * (min(1, epochs_done / attack.ramp_epochs) if attack.ramp_epochs else 1)
+    return attack.eps * _ramp(epochs_done, attack.ramp_epochs)
+
+
+def _ramp(epochs_done: float, ramp_epochs: float) -> float:
+    return min(1, epochs_done / ramp_epochs) if ramp_epochs else 1
 
 
 def cross_entropy(entry: Classifier) -> Criterion:
@@ -47,6 +51,8 @@ def cross_entropy(entry: Classifier) -> Criterion:
         if (stain := entry.worst_stain) and (count := math.ceil(stain.share * len(tiles))):
             worst = worsen_stain(learner.as_used(), tiles[:count], labels[:count], stain.strength, stain.steps)
             tiles = torch.cat([worst, tiles[count:]])
+        if entry.noise:
+            return _under_noise(entry.noise, entry.label_smoothing, learner, tiles, labels, epochs_done)
         if attack := entry.adversarial:
             tiles = perturb(learner.as_used(), tiles, labels, grown_budget(attack, epochs_done), attack.steps)
         model, weights = learner.learning(), {}
@@ -56,6 +62,21 @@ def cross_entropy(entry: Classifier) -> Criterion:
         return functional.cross_entropy(logits.float(), labels, label_smoothing=entry.label_smoothing)
 
     return loss
+
+
+def _under_noise(
+    config: NoiseTraining, smoothing: float, learner: Learner, tiles: Tensor, labels: Tensor, epochs_done: float
+) -> Tensor:
+    """Cohen et al.'s (2019), with the attack of Salman et al. (2019) and the consistency of Jeong and Shin (2020)."""
+    noise = config.sigma * torch.randn(config.draws, *tiles.shape, device=tiles.device)
+    if attack := config.smoothadv:
+        radius = attack.radius * _ramp(epochs_done, attack.ramp_epochs)
+        tiles = attack_smoothed(learner.as_used(), tiles, labels, noise, radius, attack.steps)
+    logits = learner.learning()((tiles + noise).flatten(0, 1)).float()
+    loss = functional.cross_entropy(logits, torch.cat([labels] * config.draws), label_smoothing=smoothing)
+    each = logits.log_softmax(1).unflatten(0, (config.draws, -1))
+    mean = each.logsumexp(0) - math.log(config.draws)
+    return loss + config.consistency * (mean.exp() * (mean - each)).sum(-1).mean()
 
 
 def _moved_uphill(model: nn.Module, tiles: Tensor, labels: Tensor, share: float) -> dict[str, Tensor]:

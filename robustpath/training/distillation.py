@@ -14,7 +14,7 @@ from robustpath.data.tileset import TileSet
 from robustpath.defences.diffusion.edges import EdgeGuide
 from robustpath.defences.diffusion.lora import add_adapter
 from robustpath.defences.diffusion.model import Diffusion
-from robustpath.defences.diffusion.one_step import OneStepPurifier
+from robustpath.defences.diffusion.one_step import OneStepPurifier, PixelNoisePurifier
 from robustpath.losses.sawr import MultiLevelWaveletLoss, SAWRLoss
 from robustpath.losses.semantic import semantic_loss
 from robustpath.runtime.job import Job
@@ -29,10 +29,13 @@ def distill(
     job: Job, config: Distill, teacher: Diffusion, classifier: TileClassifier, store: TileSet
 ) -> tuple[OneStepPurifier, pd.DataFrame]:
     seed_globals(derive_seed(job.seed, "weights"))
+    if config.pixel_noise and teacher.codec.is_compact:  # its encoder has never seen noise
+        config = config.model_copy(update={"train_autoencoder": True})
     objective = Distillation(job, config, store, teacher, classifier)
-    history = objective.fit("distill")
-    edges = EdgeGuide(config.edges, config.edges.controlnet) if config.edges else None  # OSCP trains without it
-    return OneStepPurifier(objective.student, config.timestep, edges).eval(), history
+    history, purifier = objective.fit("distill"), objective.purifier()
+    if config.edges:  # OSCP trains without it
+        purifier.guide = EdgeGuide(config.edges, config.edges.controlnet)
+    return purifier.eval(), history
 
 
 class Distillation(Restoration):
@@ -55,19 +58,12 @@ class Distillation(Restoration):
     def terms(self, tiles: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """The losses that have a weight, by the name of that weight."""
         config, codec = self.config, self.student.codec
-        grid = torch.arange(config.min_timestep, config.max_timestep + 1, config.skip, device=tiles.device)
-        timesteps = grid[torch.randint(len(grid), (len(tiles),))]
-        latents = self.teacher.codec.encode(tiles)
-        # GAND: the perturbation diffuses as part of the noise.
-        noise = torch.randn_like(latents) + self._perturbation(tiles, latents, labels, timesteps)
-        noisy = self.student.add_noise(latents, noise, timesteps)
-        estimate = self.student.consistency(noisy, timesteps)
-        terms = {"guide": functional.mse_loss(estimate, latents)}
-        if config.consistency:
-            earlier = (timesteps - config.skip).clamp(min=0)
-            with torch.no_grad():
-                target = self.student.consistency(self.teacher.ddim_step(noisy, timesteps, earlier), earlier)
-            terms["consistency"] = functional.mse_loss(estimate, target)
+        latents, purifier = self.teacher.codec.encode(tiles), self.purifier()
+        if isinstance(purifier, PixelNoisePurifier):
+            estimate, terms = purifier.latents_of(purifier.noised(tiles, torch.default_generator)), {}
+        else:
+            estimate, terms = self._from_noisy_latents(tiles, latents, labels)
+        terms = {"guide": functional.mse_loss(estimate, latents)} | terms
         if config.has_pixel_loss:
             purified = codec.decode(estimate, tiles.shape[-2:])
             if config.train_autoencoder:  # the stain loss is blind to a third of colour space
@@ -81,7 +77,28 @@ class Distillation(Restoration):
         return terms
 
     def restore(self, tiles: Tensor, generator: torch.Generator) -> Tensor:
-        return OneStepPurifier(self.student, self.config.timestep)(tiles, generator)
+        return self.purifier()(tiles, generator)
+
+    def purifier(self) -> OneStepPurifier:
+        if self.config.pixel_noise:
+            return PixelNoisePurifier(self.student, self.config.timestep, self.config.pixel_noise)
+        return OneStepPurifier(self.student, self.config.timestep)
+
+    def _from_noisy_latents(self, tiles: Tensor, latents: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The student's estimate of the clean latents, and the distillation loss if it has a weight."""
+        config = self.config
+        grid = torch.arange(config.min_timestep, config.max_timestep + 1, config.skip, device=tiles.device)
+        timesteps = grid[torch.randint(len(grid), (len(tiles),))]
+        # GAND: the perturbation diffuses as part of the noise.
+        noise = torch.randn_like(latents) + self._perturbation(tiles, latents, labels, timesteps)
+        noisy = self.student.add_noise(latents, noise, timesteps)
+        estimate = self.student.consistency(noisy, timesteps)
+        if not config.consistency:
+            return estimate, {}
+        earlier = (timesteps - config.skip).clamp(min=0)
+        with torch.no_grad():
+            target = self.student.consistency(self.teacher.ddim_step(noisy, timesteps, earlier), earlier)
+        return estimate, {"consistency": functional.mse_loss(estimate, target)}
 
     def _perturbation(self, tiles: Tensor, latents: Tensor, labels: Tensor, timesteps: Tensor) -> Tensor:
         attack, codec = self.config.attack, self.student.codec

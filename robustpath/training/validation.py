@@ -1,5 +1,7 @@
 """The figures by which an epoch is chosen, each on all validation tiles."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -21,10 +23,11 @@ def validation_figures(
 ) -> dict[str, float]:
     """With `is_attacked`, also under the kinds of change that the entry trains against."""
     totals: dict[str, float] = {}
+    seen = _with_noise(model, entry.noise.sigma) if entry.noise else model
     for span in spans_of(len(validation), entry.batch_size):
         tiles, labels = labelled_batch(validation, span, compute.device)
         with compute.autocast():
-            logits = model(tiles).float()
+            logits = seen(tiles).float()
             right = logits.argmax(1) == labels
             sums = {"val_loss": functional.cross_entropy(logits, labels, reduction="sum").item()}
             sums["val_accuracy"] = right.sum().item()
@@ -32,16 +35,20 @@ def validation_figures(
                 sums["val_robust_accuracy"] = _left_by_pgd(model, tiles[right], labels[right], entry.adversarial.eps)
             if is_attacked and entry.worst_stain:
                 strength = entry.worst_stain.strength
-                sums["val_stain_accuracy"] = _left_by_corners(model, tiles[right], labels[right], strength)
+                sums["val_stain_accuracy"] = _left_by_corners(seen, tiles[right], labels[right], strength)
         totals = {name: totals.get(name, 0) + value for name, value in sums.items()}
     return {name: total / len(validation) for name, total in totals.items()}
+
+
+def _with_noise(model: nn.Module, sigma: float) -> Callable[[Tensor], Tensor]:
+    return lambda tiles: model(tiles + sigma * torch.randn_like(tiles))
 
 
 def _left_by_pgd(model: nn.Module, tiles: Tensor, labels: Tensor, eps: float) -> int:
     return int((model(perturb(model, tiles, labels, eps, PGD_STEPS)).argmax(1) == labels).sum()) if len(tiles) else 0
 
 
-def _left_by_corners(model: nn.Module, tiles: Tensor, labels: Tensor, strength: float) -> int:
+def _left_by_corners(model: Callable[[Tensor], Tensor], tiles: Tensor, labels: Tensor, strength: float) -> int:
     for corner in STAIN_CORNERS.to(tiles.device):
         if len(tiles):
             right = model(restain(tiles, strength * corner[None])).argmax(1) == labels

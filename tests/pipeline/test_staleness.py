@@ -17,7 +17,8 @@ from robustpath.pipeline.code import source_files
 from robustpath.pipeline.plans import plans
 
 CHECKOUT = Path(__file__).parents[2]
-PARAMS = parse_params(YAML(typ="safe").load(preset_text("kather")))
+CERTIFY = "certify={noisy: {classifier: resnet50, defence: none, sigma: 1}}"
+PARAMS = parse_params(YAML(typ="safe").load(customised(preset_text("kather"), [CERTIFY])))
 PLANS = {name: plan for name, plan in plans(PARAMS).items() if plan.settings}
 CHECKS = "check rehearse"
 LAB = "lab@* lab_behind@*"
@@ -28,7 +29,7 @@ OF_THE_HEADLINE = {"classifier", "defence", "eps", "method", "norm", "rounded", 
 # The first pattern that matches a key says which stages go stale, beside the checks and the report.
 # {} is the entry's name.
 STALE_BY_KEY = {
-    "seed": f"fetch {TRAINING} {EVALUATING}",
+    "seed": f"fetch {TRAINING} {EVALUATING} certify@*",
     "seeds": "",
     "lab.*": LAB,
     "data.size": "fetch defence@autoencoder defence@teacher defence@diffpure",
@@ -51,13 +52,16 @@ STALE_BY_KEY = {
     "defences.*": "defence@{}",
     "attacks.*": "attack@*-{}",
     "adaptive.*": "adaptive@{}",
+    "certify.*": "certify@{}",
+    "evaluation.split": f"{EVALUATING} certify@*",
+    "evaluation.tiles": f"{EVALUATING} certify@*",
     "evaluation.chunk": "",
     "evaluation.triage": "triage@* adaptive@*",
     "evaluation.positive": EVALUATING.replace("attack@* ", ""),
     "evaluation.threshold": EVALUATING.replace("attack@* ", ""),
     "evaluation.*": EVALUATING,
     "report.*": "",
-    "runtime.precision": f"{TRAINING} attack@* triage@* adaptive@*",
+    "runtime.precision": f"{TRAINING} attack@* triage@* adaptive@* certify@*",
     "runtime.*": "",
 }
 
@@ -157,9 +161,9 @@ def code_of(name):
         ("report/build.py", "report"),
         ("report/templates/*", "report"),
         ("analysis/*", "report"),
-        ("evaluation/*", f"{CHECKS} {EVALUATING} report"),
-        ("attacks/*", f"{CHECKS} {EVALUATING} report"),
-        ("pipeline/evaluating.py", f"{CHECKS} {EVALUATING} report"),
+        ("evaluation/*", f"{CHECKS} {EVALUATING} certify@* report"),
+        ("attacks/*", f"{CHECKS} {EVALUATING} certify@* report"),
+        ("pipeline/evaluating.py", f"{CHECKS} {EVALUATING} certify@* report"),
         ("losses/sawr.py", "distill@*"),
         ("training/teacher.py", f"{CHECKS} teacher"),
         ("training/loop.py", f"{CHECKS} {TRAINING}"),

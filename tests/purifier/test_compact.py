@@ -206,3 +206,16 @@ def test_a_working_resolution_trains_on_whole_tiles(job, phantom, monkeypatch):
     codec, _ = train_autoencoder(job, Autoencoder(steps=1, batch_size=2, width=8, crop=16), 24, phantom)
     train_teacher(job, Backbone(resolution=24), Teacher(steps=1, batch_size=2, widths=(8,), crop=16), codec, phantom)
     assert set(sides) == {None}
+
+
+def test_a_purifier_with_pixel_noise_learns_to_undo_it_and_adds_no_other(
+    compact, job, phantom, small_classifier, tmp_path
+):
+    config = Distill(steps=60, batch_size=8, warmup_steps=2, pixel_noise=0.25, sawr=0, semantic=0)
+    purifier, history = distill(job, config, compact(), small_classifier, phantom)
+    assert history.val_psnr.iloc[-1] > max(history.val_psnr.iloc[0], 12)  # the noisy tiles have 12 dB
+    save_diffusion_defence(purifier, tmp_path / "saved", 16)
+    loaded, tiles = robustpath.load_purifier(tmp_path / "saved"), to_batch(phantom.tiles[:2])
+    noisy = tiles + 0.25 * torch.randn(tiles.shape, generator=seeded())
+    torch.testing.assert_close(loaded(tiles, seeded()), purifier.denoise(noisy))
+    assert not loaded.has_noise_elsewhere and OneStepPurifier(compact(), 119).has_noise_elsewhere

@@ -13,7 +13,7 @@ from robustpath.config.classifier import Augment, Classifier
 from robustpath.data.batches import labelled_batch
 from robustpath.errors import UserError
 from robustpath.imaging.deconvolution import STAIN_CORNERS, restain
-from robustpath.training.attack import perturb, worsen_stain
+from robustpath.training.attack import attack_smoothed, perturb, worsen_stain
 from robustpath.training.augment import augment
 from robustpath.training.classifier import train_classifier
 from robustpath.training.criteria import Learner, _moved_uphill, cross_entropy, grown_budget
@@ -127,3 +127,22 @@ def test_the_last_weights_are_kept_and_the_loss_is_an_argument(job, phantom):
     figures = validation_figures(model, entry, phantom.split("val"), job.compute, False)
     assert figures["val_loss"] == pytest.approx(history.val_loss.iloc[-1]) and history.val_loss.idxmin() == 0
     assert seen[-1] == 3 and history.val_robust_accuracy.notna().tolist() == [False, False, True]
+
+
+def test_smoothadv_moves_a_linear_model_straight_uphill_by_its_radius():
+    linear, tiles = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 2)), torch.full((3, 3, 4, 4), 0.5)
+    uphill = functional.normalize(linear[1].weight[1] - linear[1].weight[0], dim=0).view(3, 4, 4)
+    attacked = attack_smoothed(linear, tiles, torch.tensor([0, 0, 1]), torch.randn(2, *tiles.shape), 0.5, 2)
+    torch.testing.assert_close(attacked - tiles, 0.5 * torch.stack([uphill, uphill, -uphill]), atol=1e-5, rtol=0)
+
+
+def test_under_noise_each_copy_gets_its_own_and_disagreement_costs(small_classifier, batch):
+    seen, (tiles, labels) = [], batch
+    small_classifier.register_forward_hook(lambda _, inputs, logits: seen.append((inputs[0], logits)))
+    entry = Classifier(**SMALL, label_smoothing=0, noise={"sigma": 0.5, "draws": 2, "consistency": 3})
+    loss = cross_entropy(entry)(Learner(small_classifier), tiles, labels, 1)
+    ((noisy, logits),) = seen
+    noise, each = noisy.view(2, *tiles.shape) - tiles, logits.softmax(1).view(2, len(tiles), -1)
+    assert noise.std() == pytest.approx(0.5, rel=0.02) and abs((noise[0] * noise[1]).mean()) < 0.01
+    disagreement = sum(functional.kl_div(copy.log(), each.mean(0), reduction="batchmean") for copy in each) / 2
+    torch.testing.assert_close(loss, functional.cross_entropy(logits, labels.repeat(2)) + 3 * disagreement)

@@ -10,6 +10,7 @@ PRESETS = {
     "smoke": ["smoke"],
     "kather": ["kather"],
     "robust": ["classifier-only", "robust"],
+    "certified": ["classifier-only", "certified"],
     "pathmnist": ["kather", "pathmnist"],
     "sawr-paper": ["sawr-paper"],
     "wasa-pathmnist": ["classifier-only", "wasa-pathmnist"],

@@ -62,6 +62,9 @@ attacks:
 adaptive:
   sawr: {classifier: resnet50, defence: sawr, eps: 4/255, steps: 40, draws: 8, tiles: 32, check_tiles: 8}
 
+# Proofs by randomised smoothing, such as {NAME: {classifier: resnet50, defence: none, sigma: 0.25}}.
+certify: {}
+
 # Changes of stain and scanner: all of them, unless `changes` lists some. `changes: []` turns them off.
 lab: {tiles: 32}
 

@@ -36,6 +36,9 @@ attacks:
 adaptive:
   sawr: {classifier: resnet50, defence: sawr, eps: 4/255, steps: 2, draws: 2, tiles: 4, check_tiles: 2}
 
+certify:
+  noisy: {classifier: resnet50, defence: none, sigma: 0.25, eps: [1/255, 8/255], draws: 200, tiles: 8, attack_tiles: 2}
+
 lab: {changes: [stain, other_slide, jpeg], severities: 3, tiles: 4}
 
 evaluation: {split: test, tiles: all, draws: 2}

@@ -28,3 +28,27 @@ class OneStepPurifier(Defence):
             edges = self.guide.edges(diffusion.codec.working_copy(tiles)).repeat(count, 1, 1, 1)
             guidance = self.guide(edges, noisy, timesteps, **diffusion.prompts(len(noisy)))
         return diffusion.codec.decode(diffusion.consistency(noisy, timesteps, **guidance), tiles.shape[-2:])
+
+
+class PixelNoisePurifier(OneStepPurifier):
+    """Its noise comes first, on the pixels, and all that follows is fixed. So randomised smoothing can certify it."""
+
+    pixel_noise: float
+
+    def __init__(self, diffusion: Diffusion, timestep: int, pixel_noise: float) -> None:
+        super().__init__(diffusion, timestep)
+        self.pixel_noise = pixel_noise
+
+    def unclamped(self, tiles: Tensor, count: int, generator: Randomness) -> Tensor:
+        tiles = tiles.repeat(count, 1, 1, 1)
+        return self.diffusion.codec.decode(self.latents_of(self.noised(tiles, generator)), tiles.shape[-2:])
+
+    def denoise(self, noisy: Tensor) -> Tensor:
+        return self.diffusion.codec.decode(self.latents_of(noisy), noisy.shape[-2:]).clamp(0, 1)
+
+    def latents_of(self, noisy: Tensor) -> Tensor:
+        """The clean tiles' latents, as one step estimates them."""
+        # Scaled to about the range of a clean tile, which the encoder was first trained on.
+        latents = self.diffusion.codec.encode(0.5 + (noisy - 0.5) / (1 + 4 * self.pixel_noise**2) ** 0.5)
+        timesteps = at(self.timestep, latents)
+        return self.diffusion.consistency(self.diffusion.mixture(timesteps)[0] * latents, timesteps)

@@ -11,21 +11,26 @@ from robustpath.defences.diffusion.diffpure import DiffPure
 from robustpath.defences.diffusion.edges import EdgeGuide
 from robustpath.defences.diffusion.lora import adapter_of, load_adapter, merge_adapter, save_adapter
 from robustpath.defences.diffusion.model import PROMPT_FILE, load_diffusion
-from robustpath.defences.diffusion.one_step import OneStepPurifier
+from robustpath.defences.diffusion.one_step import OneStepPurifier, PixelNoisePurifier
 from robustpath.defences.diffusion.round_trip import RoundTrip
 from robustpath.errors import UserError
 from robustpath.runtime.files import content_digest, files_under
 
 DiffusionDefence = OneStepPurifier | DiffPure | RoundTrip
-KINDS: dict[str, Any] = {"one-step": OneStepPurifier, "diffpure": DiffPure, "autoencoder": RoundTrip}
+KINDS: dict[str, Any] = {
+    "one-step": OneStepPurifier,
+    "pixel-noise": PixelNoisePurifier,
+    "diffpure": DiffPure,
+    "autoencoder": RoundTrip,
+}
 _CONTROLNET = "controlnet"
 
 
 def save_diffusion_defence(defence: DiffusionDefence, folder: Path, tile_size: int, base: Path | None = None) -> None:
     """With `base`, a teacher that it differs from by at most an adapter, only that adapter is written."""
     diffusion = defence.diffusion
-    kind = next(name for name, kind in KINDS.items() if isinstance(defence, kind))
-    settings = {key: getattr(defence, key) for key in ("timestep", "steps") if hasattr(defence, key)}
+    kind = next(name for name, kind in KINDS.items() if type(defence) is kind)
+    settings = {key: vars(defence)[key] for key in ("timestep", "steps", "pixel_noise") if key in vars(defence)}
     more: dict[str, Any] = {"tile_size": tile_size, "resolution": diffusion.codec.resolution}
     if base is None:
         merge_adapter(diffusion.unet)

@@ -1,0 +1,78 @@
+"""What is proved: certified accuracy, under the attacked accuracy of the same smoothed model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from robustpath.analysis.certificates import Proof
+from robustpath.analysis.summary import Analysis
+from robustpath.config.certify import VOTES
+from robustpath.evaluation.records import CertifiedBudget
+from robustpath.report.charts import as_png, certified_chart
+from robustpath.report.document import Block, Cell, Figures, Heading, Paragraph, Picture, Table
+from robustpath.report.wording import MISSING, accuracy_cell, counted, marks, pair_name, without_empty_columns
+
+
+def blocks(analysis: Analysis) -> Iterator[Block]:
+    if not analysis.proofs:
+        return
+    yield Heading("What can be proved")
+    yield Paragraph(
+        "An attack shows how bad things can get, and a better attack may find worse. A certificate is a proof: no "
+        "change within the budget can alter a certified tile's class. So the true robust accuracy lies between the "
+        "certified and the attacked figure."
+    )
+    for proof in analysis.proofs:
+        yield Heading(proof.records.name, level=3)
+        yield Paragraph(_guarantee(proof))
+        if proof.doubt:
+            yield Paragraph(f"These figures are in doubt: {proof.doubt}.", alert=True)
+        yield _table(analysis, proof)
+        yield Figures([_picture(analysis, proof, norm) for norm in dict.fromkeys(each.norm for each in proof.in_reach)])
+
+
+def _guarantee(proof: Proof) -> str:
+    records = proof.records
+    model, settings = pair_name(records.classifier, records.defence), records.settings
+    return (
+        f"The guarantee is for the smoothed model only, not for {model} as it is used elsewhere in this report. The "
+        f"smoothed model adds Gaussian noise of deviation {settings['sigma']:g} to the pixels of many copies of a "
+        f"tile, passes each through {model}, and takes the class with the most votes. A prediction here costs {VOTES} "
+        "passes; a close vote needs more to be sure. "
+        f"Each certificate holds with {100 * (1 - settings['alpha']):.10g}% confidence, and cost "
+        f"{records.draws.mean():,.0f} passes on average. The model abstains on {np.isnan(records.radii).sum():,} of "
+        f"{counted(len(records.radii), 'tile')}, which count as not certified."
+    )
+
+
+def _table(analysis: Analysis, proof: Proof) -> Table:
+    count, clean, doubted = proof.attacked_count, proof.clean, bool(proof.doubt)
+
+    def cell(scores: np.ndarray, tone: str = "") -> str | Cell:
+        return accuracy_cell(analysis.accuracy(scores), doubted, tone) if len(scores) else MISSING
+
+    def row(budget: CertifiedBudget) -> list[str | Cell]:
+        title, certified = Cell(budget.title, f"L2 radius {budget.radius:.3g}"), proof.certified(budget)
+        if not budget.in_reach:
+            return [title, "out of reach", MISSING, cell(proof.attacked(budget))]
+        return [title, cell(certified, "strong"), cell(certified[: count % len(clean)]), cell(proof.attacked(budget))]
+
+    few, every = counted(count, "tile"), counted(len(clean), "tile")
+    header: list[str | Cell] = ["Budget", Cell("Certified", every), Cell("Certified", few), Cell("Attacked", few)]
+    rows = [["Clean, by vote", cell(clean), cell(clean[: count % len(clean)]), cell(clean[:count])]]
+    note = "The 95% intervals are for other tiles like these. The attack is Triage, on the smoothed model."
+    if len(proof.in_reach) < len(proof.records.budgets):
+        note += " Out of reach: with this noise and so few draws, no model could be certified at that budget."
+    caption, name = "Accuracy (%) of the smoothed model", f"certified_{proof.records.name}"
+    return without_empty_columns(Table(caption, header, [*rows, *map(row, proof.records.budgets)], note, name))
+
+
+def _picture(analysis: Analysis, proof: Proof, norm: str) -> Picture:
+    count, scale = proof.attacked_count or len(proof.clean), 255 if norm == "linf" else 1
+    budgets, start = [each for each in proof.records.budgets if each.norm == norm], {0.0: proof.clean[:count].mean()}
+    lower = start | {scale * each.eps: proof.certified(each)[:count].mean() for each in budgets if each.in_reach}
+    upper = start | {scale * each.eps: proof.attacked(each).mean() for each in budgets} if proof.attacked_count else {}
+    unit = "L-inf budget (/255)" if norm == "linf" else "L2 budget"
+    png = as_png(certified_chart(proof.records.name, unit, lower, upper), marks(analysis.evaluation))
+    caption = f"On {counted(count, 'tile')}. Only the marked budgets were measured."
+    return Picture(f"certified.{proof.records.name}.{norm}", png, Cell(caption))
