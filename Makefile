@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 # DVC starts each stage with the `python` that it finds on PATH.
 IN_VENV := PATH="$(BIN):$$PATH"
 
-.PHONY: repro test test-slow lint benchmark lock
+.PHONY: repro test test-slow test-device lint benchmark lock
 
 repro: .venv/installed
 	@test -e .git || "$(BIN)/dvc" config --local core.no_scm true
@@ -15,6 +15,9 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(IN_VENV) python -m pytest -m slow
+
+test-device: .venv/installed
+	$(IN_VENV) python -m pytest -m device
 
 lint: .venv/installed
 	$(IN_VENV) ruff check .

@@ -35,6 +35,19 @@ stages:
       - data/checks/rehearse.txt:
           cache: false
 
+  # DVC works from the top, after what each stage needs. So a classifier is attacked before the next one trains.
+  attack:
+    matrix:
+      classifier: ${classifiers}
+      attack: ${attacks}
+    cmd: python -m stages.attack ${item.classifier} ${item.attack}
+    deps:
+      - data/plan/attack@${item.classifier}-${item.attack}.json
+      - data/tiles/tiles.npy
+      - data/tiles/index.csv
+      - data/models/classifiers/${item.classifier}
+    outs: ["data/attacked/${item.classifier}/${item.attack}"]
+
   classifier:
     foreach: ${classifiers}
     do:
@@ -46,6 +59,17 @@ stages:
     cmd: python -m stages.score
     deps: [data/plan/score.json, data/tiles/tiles.npy, data/tiles/index.csv, data/models/classifiers]
     outs: [data/scores]
+
+  triage:
+    foreach: ${classifiers}
+    do:
+      cmd: python -m stages.triage ${key}
+      deps:
+        - data/plan/triage@${key}.json
+        - data/tiles/tiles.npy
+        - data/tiles/index.csv
+        - data/models/classifiers/${key}
+      outs: ["data/triaged/${key}"]
 
   autoencoder:
     cmd: python -m stages.autoencoder
@@ -87,29 +111,6 @@ stages:
       cmd: python -m stages.defence ${key}
       deps: ["data/plan/defence@${key}.json", data/tiles/tiles.npy, data/tiles/index.csv, data/models/teacher]
       outs: ["data/models/purifiers/${key}"]
-
-  attack:
-    matrix:
-      classifier: ${classifiers}
-      attack: ${attacks}
-    cmd: python -m stages.attack ${item.classifier} ${item.attack}
-    deps:
-      - data/plan/attack@${item.classifier}-${item.attack}.json
-      - data/tiles/tiles.npy
-      - data/tiles/index.csv
-      - data/models/classifiers/${item.classifier}
-    outs: ["data/attacked/${item.classifier}/${item.attack}"]
-
-  triage:
-    foreach: ${classifiers}
-    do:
-      cmd: python -m stages.triage ${key}
-      deps:
-        - data/plan/triage@${key}.json
-        - data/tiles/tiles.npy
-        - data/tiles/index.csv
-        - data/models/classifiers/${key}
-      outs: ["data/triaged/${key}"]
 
   # One stage under three names, since `foreach` takes one section.
   purify:

@@ -5,7 +5,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-__all__ = ["Smoothed", "Smoothing", "compare", "evaluate", "load_classifier", "load_evaluation", "load_purifier"]
+__all__ = [
+    "Smoothed",
+    "Smoothing",
+    "compare",
+    "evaluate",
+    "load_classifier",
+    "load_evaluation",
+    "load_purifier",
+    "purified_tiles",
+]
 
 # The stages of a workspace from 0.1.0 import this first, and would then fail on a module that has moved.
 if "stages" in sys.modules and Path("stages/harness/watching.py").exists() and Path(".pipeline-version").exists():
@@ -20,6 +29,7 @@ _HOMES = {
     "load_evaluation": "api",
     "load_classifier": "classifiers.storage",
     "load_purifier": "defences.storage",
+    "purified_tiles": "pipeline.purified",
 }
 
 

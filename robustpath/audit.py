@@ -21,7 +21,7 @@ from robustpath.config.defence import DefenceEntry
 from robustpath.config.lab import CHANGES, Lab
 from robustpath.config.loading import describe_mistake, read_yaml
 from robustpath.config.tables import DEFENCES
-from robustpath.errors import UserError
+from robustpath.errors import UserError, printable
 
 EVALUATION, PROGRESS = "evaluation", "progress"
 MARK = ".robustpath-audit"
@@ -116,7 +116,6 @@ def _evaluate(
     from robustpath.classifiers.storage import read_blueprint
     from robustpath.data.opening import open_tiles
     from robustpath.perturbations import lab_changes_of, perturbation_of
-    from robustpath.report.console import printable
     from robustpath.runtime.seeds import derive_seed, seed_globals
 
     attack, size, folder = attack_named(**entry.settings), arguments.size, Path(arguments.model)

@@ -1,6 +1,7 @@
 """The `robustpath` command."""
 
 import argparse
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
@@ -10,7 +11,7 @@ from robustpath.classifiers.own_files import DESCRIPTION_FILE
 from robustpath.config.editing import customised
 from robustpath.config.loading import load_params
 from robustpath.config.presets import PRESETS, preset_text
-from robustpath.errors import UserError, explained
+from robustpath.errors import UserError, explained, printable
 from robustpath.pipeline import workspace
 
 
@@ -33,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('robustpath')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     added = {}
-    for command in (_audit, _compare, _init, _preset, _check, _purify, _export, _upgrade):
+    for command in (_audit, _compare, _init, _preset, _check, _doctor, _purify, _export, _upgrade):
         name = command.__name__.lstrip("_")
         added[name] = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         added[name].set_defaults(command=command)
@@ -60,6 +61,8 @@ def _parser() -> argparse.ArgumentParser:
     added["purify"].add_argument(
         "--seed", type=int, help="fix the noise; an attacker who knows it can undo the defence"
     )
+    for name in ("purify", "doctor"):
+        added[name].add_argument("--device", help="default: cuda, then mps, then cpu")
     return parser
 
 
@@ -99,12 +102,22 @@ def _check(arguments: argparse.Namespace) -> None:
     load_params(Path("params.yaml"))
 
 
+def _doctor(arguments: argparse.Namespace) -> None:
+    """Try every kind of stage on this machine. In a workspace, also estimate each stage's time, memory and disk."""
+    from robustpath.doctor import examine
+
+    examine(arguments.device)
+
+
 def _purify(arguments: argparse.Namespace) -> None:
-    """Purify images: the same names, tree and sizes, written losslessly."""
+    """Purify images: the same names, tree and sizes, written losslessly. Run it again to continue after a kill."""
     from robustpath.defences.folders import purify_folder
 
-    count = purify_folder(arguments.model, arguments.source, arguments.out, arguments.seed)
-    print(f"Wrote {count} image{'s' * (count != 1)} to {arguments.out}.")
+    count, skipped = purify_folder(arguments.model, arguments.source, arguments.out, arguments.seed, arguments.device)
+    print(f"{arguments.out} holds {count:,} purified image{'s' * (count != 1)}.")
+    if skipped:
+        print(*map(printable, skipped), sep="\n", file=sys.stderr)
+        raise UserError(f"{len(skipped):,} could not be read; mend them, and run the same command for those alone")
 
 
 def _export(arguments: argparse.Namespace) -> None:

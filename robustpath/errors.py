@@ -17,6 +17,11 @@ def few(names: Iterable[object], most: int = 3) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
+def printable(text: str) -> str:
+    """A user's name for a class or a file must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
 def brief(error: BaseException) -> str:
     """Another library's error, for a message of one line."""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
@@ -36,7 +41,7 @@ def explained() -> Iterator[None]:
         if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
             sys.exit("error: the disk is full; finished work is intact, so free some space and run the command again")
         if type(error).__name__ == "OutOfMemoryError":
-            sys.exit("error: the GPU is out of memory; lower this stage's batch_size, or evaluation.chunk")
+            sys.exit("error: the GPU is out of memory, even for one tile at a time; free it, or lower `draws`")
         if isinstance(error, OSError) and error.errno:
             sys.exit(f"error: {error}")
         raise

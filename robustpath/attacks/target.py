@@ -82,13 +82,9 @@ class Target:
             shown = straight_through(tiles.repeat(draws, 1, 1, 1), shown)
         return self._reading(self._fast_classifier(rough)(shown)).unflatten(0, (draws, -1))
 
-    @torch.no_grad()
     def shown(self, tiles: Tensor, generators: TileGenerators) -> Tensor:
         """One draw of what the classifier sees: a defence's output is stored in 8 bits."""
-        if not self.is_defended:
-            return tiles
-        output = self.defence(tiles, generators)
-        return (output.clamp(0, 1) * 255).round() / 255 if self.defence.gives_image else output
+        return stored_output(self.defence, tiles, generators) if self.is_defended else tiles
 
     @torch.no_grad()
     def exact_logits(self, tiles: Tensor, draws: int, generators: TileGenerators) -> Tensor:
@@ -113,6 +109,12 @@ class Target:
             probe = self.sample.clone().requires_grad_()
             output = self.defence(probe, TileGenerators.of(probe))
             return output.requires_grad and not is_dead(torch.autograd.grad(output.square().sum(), probe)[0]).all()
+
+
+@torch.no_grad()
+def stored_output(defence: Defence, tiles: Tensor, generators: TileGenerators) -> Tensor:
+    output = defence(tiles, generators)
+    return (output.clamp(0, 1) * 255).round() / 255 if defence.gives_image else output
 
 
 def is_dead(gradient: Tensor) -> Tensor:

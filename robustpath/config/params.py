@@ -194,7 +194,10 @@ class Params(Section):
         compact = self.backbone.kind == "compact"
         if compact and self.teacher.lora:
             raise KeyedError("teacher.lora", "a compact teacher trains from scratch; remove this key")
-        highest = {f"purifiers.{name}.max_timestep": entry.max_timestep for name, entry in self.purifiers.items()}
+        highest = {}
+        for name, entry in self.purifiers.items():
+            key = "timestep" if entry.pixel_noise else "max_timestep"
+            highest[f"purifiers.{name}.{key}"] = getattr(entry, key)
         for name, defence in self.defences.items():
             if defence.kind in ("teacher", "diffpure"):
                 highest[f"defences.{name}.timestep"] = defence.timestep

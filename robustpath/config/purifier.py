@@ -158,8 +158,8 @@ class Distill(Optimisation):
 
     pixel_noise: PositiveNumber | None = None
     """Add noise of this deviation to the pixels, and none to the latent, so that the purifier can be
-    [certified](certificates.md). It then learns to undo that noise: `attack` and `consistency` are not used, and a
-    compact autoencoder is trained too."""
+    [certified](certificates.md). It then learns to undo that noise, at `timestep` alone and without `attack` and
+    `consistency`. A compact autoencoder is trained too."""
 
     @property
     def has_pixel_loss(self) -> bool:

@@ -30,6 +30,8 @@ class EvaluationSettings(Section):
     """Fresh noise draws on which a random defence is scored."""
     chunk: PositiveCount = 64
     """Tiles handled at a time. Changing it makes no stage stale."""
+    keep_purified: bool = False
+    """Store every purified tile. Otherwise only the first few are, and `robustpath.purified_tiles` recomputes any."""
     triage: Annotated[Number, BeforeValidator(_switch_as_number)] = 1
     """The effort of the Triage attack that every headline includes, on all scored tiles. `false` turns it off."""
     positive: Annotated[tuple[str, ...], BeforeValidator(_as_names)] = ()

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin
@@ -111,6 +111,12 @@ def decode_rgb(file: IO[bytes], name: str, max_side: int = MAX_IMAGE_SIDE) -> np
             return _as_rgb(image.as_image(), name)
         _refuse_stack(image, name)
         return _as_rgb(image, name)
+
+
+def tiff_scale(path: Path) -> dict[str, Any]:
+    """Empty for a file that is no TIFF."""
+    with _open(path) as file, _opened_image(file, str(path), MAX_IMAGE_SIDE) as image:
+        return image.scale() if isinstance(image, tiff.Tiff) else {}
 
 
 def has_one_channel(path: Path) -> bool:

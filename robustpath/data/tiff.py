@@ -67,6 +67,16 @@ class Tiff:
         image.getexif()[ExifTags.Base.Orientation] = int(self._page.tags.valueof("Orientation", 1))
         return image
 
+    def scale(self) -> dict[str, Any]:
+        """The size of a pixel, as the arguments with which `tifffile.imwrite` states it for the upright image."""
+        tags, unit = self._page.tags, (self._container.imagej_metadata or {}).get("unit")
+        resolution = [tags.valueof(name) for name in ("XResolution", "YResolution")]
+        if not all(isinstance(each, tuple) and len(each) == 2 and each[1] for each in resolution):
+            return {}
+        is_turned = tags.valueof("Orientation", 1) > 4
+        found = {"resolution": resolution[:: -1 if is_turned else 1], "resolutionunit": self._page.resolutionunit}
+        return found | ({"imagej": True, "metadata": {"unit": unit}} if unit else {})
+
     def _refusal(self, cause: str) -> UserError:
         return UserError(f"{self._name} {cause}")
 

@@ -1,5 +1,7 @@
 """Randomised smoothing's model: noise on the pixels, a denoiser or none, a classifier, and a vote."""
 
+from functools import reduce
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,6 +9,7 @@ from torch import Tensor, nn
 from robustpath.config.certify import VOTES
 from robustpath.defences.base import Defence
 from robustpath.errors import UserError
+from robustpath.runtime.memory import Shrinking
 from robustpath.runtime.seeds import Randomness
 
 NOISE_ELSEWHERE = "its noise is not on the pixels, so nothing can be proved of it; use a purifier with `pixel_noise`"
@@ -53,7 +56,7 @@ class Smoothed(nn.Module):
     ) -> None:
         super().__init__()
         self.classifier, self.noise = classifier, UnderNoise(sigma, denoiser)
-        self.votes, self.batch_size = votes, batch_size
+        self.votes, self._batches = votes, Shrinking(batch_size)
 
     def forward(self, tiles: Tensor) -> Tensor:
         generator = torch.Generator(tiles.device)
@@ -64,13 +67,14 @@ class Smoothed(nn.Module):
     @torch.no_grad()
     def counts(self, tile: Tensor, draws: int, generator: torch.Generator) -> np.ndarray:
         """The votes for each class. It holds one batch of copies at a time."""
-        total: Tensor | int = 0
-        for done in range(0, draws, self.batch_size):
-            noisy = tile.new_empty(min(self.batch_size, draws - done), *tile.shape)
+
+        def votes_of(span: slice) -> Tensor:
+            noisy = tile.new_empty(span.stop - span.start, *tile.shape)
             for copy in noisy:  # one by one, so that the batch size does not change the noise
                 copy.normal_(0, self.noise.pixel_noise, generator=generator)
             logits = self.classifier(self.noise.denoise(noisy.add_(tile)))
             if not logits.isfinite().all():
                 raise UserError("the model gives outputs that are not finite under noise, which leaves [0, 1]")
-            total = total + logits.argmax(1).bincount(minlength=logits.shape[1])
-        return torch.as_tensor(total).cpu().numpy()
+            return logits.argmax(1).bincount(minlength=logits.shape[1])
+
+        return reduce(torch.add, self._batches.over(slice(0, draws), votes_of)).cpu().numpy()

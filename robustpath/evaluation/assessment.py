@@ -10,20 +10,19 @@ from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from robustpath.attacks.base import Attack
 from robustpath.attacks.target import Target
 from robustpath.classifiers.model import TileClassifier
 from robustpath.config.attack import ADAPTIVE_PREFIX
-from robustpath.config.base import NONE
 from robustpath.config.certify import Smoothing
 from robustpath.data.tileset import TileSet
 from robustpath.defences.base import Defence
 from robustpath.defences.smoothing import NOISE_ELSEWHERE
 from robustpath.errors import UserError
 from robustpath.evaluation.certifying import budgets_to_certify, certify, out_of_reach, smoothed
+from robustpath.evaluation.early import early_figures
 from robustpath.evaluation.finding import Finding
 from robustpath.evaluation.lab import score_lab_changes
 from robustpath.evaluation.protocols import attack_adaptively, attack_classifier, attack_finding
@@ -32,7 +31,7 @@ from robustpath.evaluation.runner import Runner
 from robustpath.perturbations.ball import Ball
 from robustpath.perturbations.base import Perturbation
 from robustpath.perturbations.lab import LabChange
-from robustpath.runtime.compute import Compute
+from robustpath.runtime.compute import Compute, exact_kernels
 from robustpath.runtime.files import content_digest
 from robustpath.runtime.job import Job
 from robustpath.runtime.seeds import TileGenerators, globals_restored, seed_globals
@@ -59,7 +58,7 @@ def leaving_no_trace() -> Iterator[None]:
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),
         torch.autocast("cuda", enabled=False) if torch.cuda.is_available() else torch.enable_grad(),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
+        exact_kernels(),
     ):
         seed_globals(0)
         yield
@@ -114,8 +113,8 @@ def assess(
             found.append(attack_adaptively(resumable, name, each.attack, each.perturbation, target, control))
         trials += found
         if lab_changes:  # they take a while, and the summary comes after them
-            for trial in (trial for trial in found if trial.is_white_box and not each.attack.is_targeted):
-                announce(_left_by(trial, runner.tiles.labels))
+            for line in early_figures(found, runner.tiles.labels):
+                announce(line)
 
     untargeted = [each for each in attacks if not each.attack.is_targeted]
     weakest_first = sorted(
@@ -176,14 +175,6 @@ def _provable(
         if target.defence.has_noise_elsewhere:
             announce(f"{target.defence_name} gets no certificate: {NOISE_ELSEWHERE}.")
     return [target for target in targets if not target.defence.has_noise_elsewhere]
-
-
-def _left_by(trial: Trial, labels: np.ndarray) -> str:
-    assert trial.attack
-    behind = "" if trial.condition.defence == NONE else f" behind {trial.condition.defence}"
-    doubt = " A sanity check failed." * any(check.passed is False for check in trial.checks)
-    left = trial.share_naming(labels).mean()
-    return f"Accuracy{behind} under {trial.condition.attack} at {trial.attack.budget}: {left:.1%}.{doubt}"
 
 
 def _fingerprint(targets: Sequence[Target], clean: Sequence[Trial]) -> str:

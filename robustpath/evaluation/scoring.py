@@ -31,6 +31,10 @@ def score(targets: Sequence[Target], clean: np.ndarray, changed: np.ndarray, dra
     return [Scored(*map(_joined, *parts)) for parts in zip(*passes, strict=True)]
 
 
+def scoring_generators(clean: np.ndarray, seed: int) -> TileGenerators:
+    return TileGenerators.of(to_batch(clean), seed, "scoring")
+
+
 def _joined(*parts: Any) -> Any:
     return None if parts[0] is None else np.concatenate(parts)
 
@@ -40,7 +44,7 @@ def _one_pass(targets: Sequence[Target], clean: np.ndarray, changed: np.ndarray,
     tiles, found, drawn = to_batch(changed, targets[0].compute.device), [], dict[str, list[Tensor]]()
     for target in targets:
         # Every condition meets the same noise, so that differences between them are not the noise's.
-        generators = TileGenerators.of(to_batch(clean[: len(clean) * target.is_random]), seed, "scoring")
+        generators = scoring_generators(clean[: len(clean) * target.is_random], seed)
         if target.has_global_noise:
             seed_globals(derive_seed(generators.each[0].initial_seed()))
         if target.defence_name not in drawn:

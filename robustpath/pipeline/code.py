@@ -14,7 +14,7 @@ _PACKAGE = Path(__file__).parents[1]
 _TILES = "data.store data.tileset data.batches imaging.batches runtime.files"
 _TRAINING = (
     f"{_TILES} imaging.colours imaging.deconvolution imaging.stains runtime.compute runtime.hub runtime.job "
-    "runtime.placing runtime.seeds runtime.weights training.augment training.loop"
+    "runtime.memory runtime.placing runtime.seeds runtime.weights training.augment training.loop"
 )
 _DIFFUSION = f"{_TRAINING} defences.base defences.description defences.diffusion training.objective"
 _AGAINST_ATTACK = f"{_DIFFUSION} classifiers runtime.reshaping runtime.speed training.attack"
@@ -29,7 +29,9 @@ _FITTING = (
     "training.attack training.classifier training.criteria training.obtaining training.probing "
     "training.validation training.windows"
 )
-_CHECKING = f"{_EVALUATING} data.collection training pipeline.preflight"
+_CHECKING = (
+    f"{_EVALUATING} data training pipeline.preflight pipeline.disk pipeline.linking pipeline.sizes pipeline.workload"
+)
 
 # A package stands for all that is in it.
 DECLARED = {

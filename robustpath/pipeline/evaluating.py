@@ -16,6 +16,7 @@ from robustpath.data.store import TileStore
 from robustpath.defences.description import JOINT_CLASSIFIER
 from robustpath.defences.storage import load_purifier
 from robustpath.evaluation.certifying import certify
+from robustpath.evaluation.early import early_figures
 from robustpath.evaluation.finding import NO_FINDING, finding_of
 from robustpath.evaluation.lab import score_lab_changes
 from robustpath.evaluation.protocols import (
@@ -47,6 +48,8 @@ class Evaluator:
     def save(self, trials: list[Trial], folder: Path) -> None:
         if self.stage.is_main:
             save_trials(trials, folder)
+            for line in early_figures(trials, self.runner.tiles.labels):
+                print(line, flush=True)
 
     def score(self, classifier: str) -> list[Trial]:
         target = self._bare(classifier)
@@ -86,7 +89,8 @@ class Evaluator:
             for trial in load_trials(ATTACKED / target.name / attack)
             if trial.attack and trial.attack.shared
         ]
-        return [*(self.runner.clean(targets) if targets else ()), *(self.runner.rescore(*pair) for pair in stored)]
+        runner = replace(self.runner, keeps_all_tiles=self.params.evaluation.keep_purified)
+        return [*(runner.clean(targets) if targets else ()), *(runner.rescore(*pair) for pair in stored)]
 
     def adaptive(self, name: str) -> list[Trial]:
         entry, effort, trials = self.params.adaptive[name], self.params.evaluation.triage, []

@@ -17,6 +17,7 @@ from robustpath.pipeline.paths import ATTACKED, AUTOENCODER, CLASSIFIERS, PURIFI
 
 _OF_THE_NETWORK = {"arch", "options", "pretrained", "input_size", "mean", "std", "classes"}
 _OF_ITS_FILES = {"checkpoint", "checkpoint_key", "huggingface", "factory", "encoder", "embedding"}
+_NOT_OF_THE_SAMPLE = {"chunk", "triage", "keep_purified"}
 _OF_THE_FINDING = {"positive", "threshold"}
 
 
@@ -142,7 +143,7 @@ def _training(params: Params) -> dict[str, Plan]:
 
 
 def _evaluation(params: Params) -> dict[str, Plan]:
-    sample = {"seed": params.seed, **params.evaluation.model_dump(exclude={"chunk", "triage"})}
+    sample = {"seed": params.seed, **params.evaluation.model_dump(exclude=_NOT_OF_THE_SAMPLE)}
     attacking = sample | {"precision": params.runtime.precision}
     everyone, effort = list(params.classifiers), params.evaluation.triage
     found = {"score": Plan(_plain(**sample, classifiers=everyone), [TILES, *(CLASSIFIERS / name for name in everyone)])}
@@ -166,7 +167,8 @@ def _evaluation(params: Params) -> dict[str, Plan]:
         attacks = params.attacks_behind(name)
         inputs = [TILES, PURIFIERS / name, *(CLASSIFIERS / classifier for classifier in attacks)]
         inputs += [ATTACKED / classifier / attack for classifier in attacks for attack in attacks[classifier]]
-        found[f"purify@{name}"] = Plan(_plain(**sample, attacks=list(attacks.items())), inputs)
+        settings = _plain(**sample, attacks=list(attacks.items()), keep=params.evaluation.keep_purified)
+        found[f"purify@{name}"] = Plan(settings, inputs)
     for name, pair in params.adaptive.items():
         inputs = [TILES, CLASSIFIERS / pair.classifier, PURIFIERS / pair.defence]
         found[f"adaptive@{name}"] = Plan(_plain(**attacking, entry=pair, effort=effort), inputs)
@@ -178,7 +180,7 @@ def _evaluation(params: Params) -> dict[str, Plan]:
 
 
 def _lab(params: Params) -> dict[str, Plan]:
-    sample = params.evaluation.model_dump(exclude={"chunk", "triage"})
+    sample = params.evaluation.model_dump(exclude=_NOT_OF_THE_SAMPLE)
     shared = _plain(**sample, seed=params.seed, lab=params.lab.model_dump(exclude={"classifiers", "defences"}))
     references, found = [Path(path) for path in params.lab.references], {}
     for name in params.classifiers:

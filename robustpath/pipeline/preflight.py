@@ -23,7 +23,9 @@ from robustpath.evaluation.finding import finding_of
 from robustpath.evaluation.rehearsal import rehearse
 from robustpath.imaging.batches import to_batch
 from robustpath.perturbations import perturbation_of
+from robustpath.pipeline.disk import Weights, require_disk
 from robustpath.pipeline.plans import needing_training_tiles, trainers
+from robustpath.pipeline.sizes import Sizes, expected_sizes
 from robustpath.runtime.compute import choose_compute
 from robustpath.runtime.hub import require_model
 from robustpath.training.loop import require_shareable
@@ -54,13 +56,14 @@ def check_without_tiles(params: Params) -> None:
             from robustpath.training.memory import require_room
 
             require_room(params, compute)
+    weights = large_weights(params)
     grey = torch.full((TRIED_TILES, 3, params.data.size, params.data.size), 0.5)
     for name, classifier in params.classifiers.items():
         with _under(f"classifiers.{name}: "):
             if classifier.huggingface:
                 require_model(classifier.huggingface, ["config.json"])
             if classifier.classes or not (classifier.is_imported or classifier.start_from):
-                _try(classifier, list(classifier.classes or "ab"), grey)
+                weights[f"classifier@{name}"] = _try(classifier, list(classifier.classes or "ab"), grey)
     for name, defence in params.defences.items():
         if defence.path:
             with _under(f"defences.{name}.path: "):
@@ -71,6 +74,8 @@ def check_without_tiles(params: Params) -> None:
     for key, attack in _attacks(params).items():
         with _under(key):
             attack_named(**attack.settings).settings(target, perturbation_of(max(attack.budgets)))
+    if sizes := expected_sizes(params.data):
+        require_disk(params, sizes, weights)
 
 
 def check_on_tiles(params: Params, store: TileSet) -> None:
@@ -90,12 +95,23 @@ def check_on_tiles(params: Params, store: TileSet) -> None:
         )
     with _under("evaluation."):
         finding_of(params.evaluation, store)
+    weights, batch = large_weights(params), to_batch(tiles.tiles[:TRIED_TILES])
     for name, classifier in params.classifiers.items():
         with _under(f"classifiers.{name}: "):
-            _try(params.original_of(name) or classifier, store.about.classes, to_batch(tiles.tiles[:TRIED_TILES]))
+            weights[f"classifier@{name}"] = _try(params.original_of(name) or classifier, store.about.classes, batch)
     for key, attack in _attacks(params).items():
         with _under(key):
             rehearse(attack_named(**attack.settings), perturbation_of(max(attack.budgets)), tiles, compute)
+    require_disk(params, Sizes.of(store), weights)
+
+
+def large_weights(params: Params) -> dict[str, Weights]:
+    """By stage, those of Stable Diffusion. The compact models have about a megabyte."""
+    if not (params.needs_teacher and params.backbone.kind == "stable-diffusion"):
+        return {}
+    from robustpath.training.memory import weight_bytes
+
+    return {stage: Weights(*sizes) for stage, sizes in weight_bytes(params).items()}
 
 
 def _check_certificates(params: Params) -> None:
@@ -125,7 +141,7 @@ def _check_backbone(params: Params) -> None:
                 require_model(purifier.edges.controlnet, [WEIGHTS])
 
 
-def _try(entry: Classifier, classes: list[str], tiles: Tensor) -> None:
+def _try(entry: Classifier, classes: list[str], tiles: Tensor) -> Weights:
     model = classifier_to_try(entry, classes, tiles.shape[-1])
     if entry.arch != "histogram":  # it has no outputs until it is fitted
         try_classifier(model, tiles)
@@ -133,6 +149,8 @@ def _try(entry: Classifier, classes: list[str], tiles: Tensor) -> None:
         if not (repository := model.net.pretrained_cfg.get("hf_hub_id")):
             raise UserError(f"timm has no pretrained weights for {entry.arch}; set pretrained: false")
         require_model(repository, ["model.safetensors"])
+    size = sum(weight.nbytes for weight in model.parameters())
+    return Weights(size, size * (not entry.is_imported))
 
 
 def _attacks(params: Params) -> dict[str, AttackEntry | AdaptiveEntry]:

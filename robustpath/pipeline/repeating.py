@@ -7,6 +7,7 @@ import sys
 from robustpath.config.editing import customised, seen_from
 from robustpath.config.params import Params
 from robustpath.errors import UserError
+from robustpath.pipeline.linking import link_tiles_of
 from robustpath.pipeline.paths import EVALUATION, PARAMS, REPEATS, RUNS, run_name
 from robustpath.pipeline.workspace import mirror_workspace
 
@@ -21,4 +22,5 @@ def run_repeats(params: Params) -> None:
         print(f"Running {name} in {RUNS / name}", flush=True)
         if subprocess.run([sys.executable, "-m", "dvc", "repro"], cwd=RUNS / name, check=False).returncode:
             raise UserError(f"the run in {RUNS / name} stopped; its own message stands above")
+        link_tiles_of(RUNS / name)
         shutil.copytree(RUNS / name / EVALUATION, REPEATS / name, copy_function=shutil.copyfile)

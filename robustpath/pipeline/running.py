@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from robustpath.config.loading import load_params
 from robustpath.config.params import Params
 from robustpath.errors import UserError, explained
+from robustpath.pipeline.linking import link_own_tiles
 from robustpath.pipeline.paths import CHECKS, HISTORY, PARAMS, TILES, TIMINGS
 from robustpath.pipeline.planning import plan_file, require_as_planned
 from robustpath.pipeline.plans import Plan, plans, stage_name
@@ -77,6 +79,7 @@ def run(work: Callable[..., None], *, parallel: bool = True) -> None:
         require_as_planned(name, stage.plan)
         if "RANK" not in os.environ:  # started by DVC, not by torchrun
             clear_finished()
+            link_own_tiles()
             runtime = params.runtime
             if parallel and stage.plan.settings and (runtime.processes > 1 or runtime.torchrun):
                 sys.exit(launch(runtime, module, entries))
@@ -115,5 +118,8 @@ def _recorded(stage: Stage) -> Iterator[None]:
             raise
         TIMINGS.mkdir(parents=True, exist_ok=True)
         timing = {"seconds": round(time.monotonic() - began, 1), **stage.timing}
+        timing["peak_megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (
+            20 if sys.platform == "darwin" else 10
+        )
         (TIMINGS / f"{stage.name}.json").write_text(json.dumps(timing))
         mark_finished(stage.name)

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from robustpath.analysis.summary import Analysis
+from robustpath.errors import printable
 from robustpath.evaluation.records import Evaluation
 from robustpath.report.opening import opening_of
 from robustpath.report.wording import percent, points
@@ -34,8 +35,3 @@ def compared(table: pd.DataFrame) -> str:
             pd.DataFrame(shown).to_string(index=False),
         ]
     return "\n\n".join(parts)
-
-
-def printable(text: str) -> str:
-    """A user's name for a class or a file must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)

@@ -75,6 +75,11 @@ def choose_compute(runtime: Runtime) -> Compute:
     return Compute(device, bfloat16, int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
 
 
+def exact_kernels() -> AbstractContextManager[Any]:
+    """What `choose_compute` sets for a whole process, for a block."""
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+
+
 def compute_on(device: str | torch.device | None) -> Compute:
     """For one process outside the pipeline. None takes the best device that there is."""
     try:

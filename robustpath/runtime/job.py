@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from robustpath.runtime.compute import Compute
 from robustpath.runtime.files import replacing
+from robustpath.runtime.memory import Shrinking
 from robustpath.runtime.seeds import derive_seed, seed_globals
 
 Arrays = dict[str, np.ndarray]
@@ -68,15 +69,22 @@ class Job:
     seed: int
     progress: Path | None = None
     checkpoint_seconds: float = 60
+    is_quiet: bool = False
 
     def bar(self, title: str, total: int, done: int = 0, unit: str = "step") -> Any:
         interval = 0.5 if sys.stderr.isatty() else 30  # a log file keeps every refresh
-        hidden = not self.compute.is_main
+        hidden = self.is_quiet or not self.compute.is_main
         return tqdm(desc=title, total=total, initial=done, unit=unit, mininterval=interval, disable=hidden)
 
     def in_chunks(self, title: str, tiles: int, size: int, work: Callable[[slice], Arrays]) -> Chunks:
         """Shares the unfinished chunks among the processes. Each has its own seed, whoever runs it and whenever."""
         spans, parts = spans_of(tiles, size), list[Arrays | Path]()
+        shrinking = Shrinking(size)
+
+        def seeded(part: slice) -> Arrays:
+            seed_globals(derive_seed(self.seed, title, part.start))
+            return work(part)
+
         own = spans[self.compute.rank :: self.compute.processes]
         with self.bar(title, sum(span.stop - span.start for span in own), unit="tile") as bar:
             for number, span in enumerate(spans):
@@ -84,8 +92,7 @@ class Job:
                 arrays: dict[str, Any] = {}
                 if number % self.compute.processes == self.compute.rank:
                     if not (file and file.exists()):
-                        seed_globals(derive_seed(self.seed, title, span.start))
-                        arrays = work(span)
+                        arrays = Chunks(size, [*shrinking.over(span, seeded)]).joined("")
                     if file and arrays:
                         with replacing(file) as partial:
                             np.savez(partial, **arrays)

@@ -125,6 +125,4 @@ def _student_of(teacher: Diffusion, config: Distill) -> Diffusion:
         student.unet.requires_grad_(True)
     if config.train_autoencoder:
         student.codec.vae.requires_grad_(True)
-    if config.gradient_checkpointing:
-        student.checkpoint_gradients()
     return student

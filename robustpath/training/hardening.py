@@ -27,8 +27,6 @@ def harden(
         weight.requires_grad_("lora_" in name or not adapter_of(diffusion.unet))
     # The encoder sees the tile before any noise, so it is where an attack gets in. A pretrained VAE is left alone.
     diffusion.codec.requires_grad_(diffusion.codec.is_compact)
-    if config.gradient_checkpointing:
-        diffusion.checkpoint_gradients()
     if config.timestep is not None:
         purifier.timestep = config.timestep
     # Batch norm keeps its statistics: with those of each batch, the model trained is not the model attacked.

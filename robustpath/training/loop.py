@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,13 @@ from torch import Tensor, nn
 
 from robustpath.config.purifier import Optimisation
 from robustpath.errors import UserError
+from robustpath.runtime.compute import Compute
 from robustpath.runtime.job import Job
+from robustpath.runtime.memory import fits
 from robustpath.runtime.seeds import derive_seed, seed_globals
 from robustpath.runtime.weights import save_weights
+
+SPARE_BYTES = 2**29  # for fragmentation, and for the workspaces of kernels
 
 
 class Objective(nn.Module):
@@ -36,6 +40,9 @@ class Objective(nn.Module):
 
     def after_step(self, step: int) -> None:
         """Called once the weights have moved."""
+
+    def save_memory(self) -> None:
+        """From now on it recomputes activations, where it can."""
 
     def should_stop(self) -> bool:
         return False
@@ -77,6 +84,7 @@ def train(
     require_shareable(title, schedule.batch_size, compute.processes)
     peaks = [group["lr"] for group in optimizer.param_groups]
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+    parts = parts_that_fit(job, title, objective, schedule, rows)
     synchronised = accelerator.prepare_model(objective) if compute.processes > 1 else objective
     checkpoint = _Checkpoint(job, objective, optimizer)
     start, losses = checkpoint.restore()
@@ -89,11 +97,11 @@ def train(
                 group["lr"] = peak * schedule.lr_factor(step)
             total = torch.zeros((), device=compute.device)
             for batch in _batches(rows, job.seed, schedule, step):
-                share = batch[compute.rank :: compute.processes]
-                # Ranks' gradients are averaged, and their shares of a batch may be uneven.
-                loss = synchronised(share, step) * len(share) * compute.processes / len(batch) / schedule.accumulate
-                accelerator.backward(loss)
-                total += loss.detach()
+                for share in np.array_split(batch[compute.rank :: compute.processes], parts):
+                    # Ranks' gradients are averaged, and their shares of a batch may be uneven.
+                    loss = synchronised(share, step) * len(share) * compute.processes / len(batch) / schedule.accumulate
+                    accelerator.backward(loss)
+                    total += loss.detach()
             losses.append(accelerator.reduce(total, "mean").item())
             norm = nn.utils.clip_grad_norm_(weights, schedule.clip) if schedule.clip else total
             if not math.isfinite(losses[-1] + norm.item()):
@@ -107,6 +115,47 @@ def train(
                 losses = []
             checkpoint.save_if_due(step + 1, losses)
             bar.update()
+
+
+def parts_that_fit(job: Job, title: str, objective: Objective, schedule: Schedule, rows: np.ndarray) -> int:
+    """Into how many parts each process cuts its share of a batch, found by trying on the device.
+
+    It is settled before the first step, since processes that ran out at different times would wait for one another.
+    """
+    compute = job.compute
+    if compute.device.type == "cpu":  # it gives no error to catch
+        return 1
+    largest, most = math.ceil(schedule.batch_size / compute.processes), schedule.batch_size // compute.processes
+    for is_saving in (False, True):
+        if is_saving:
+            objective.save_memory()
+        for parts in sorted({min(2**power, most) for power in range(most.bit_length() + 1)}):
+            share = np.resize(rows, math.ceil(largest / parts))
+            if fits(partial(_try_step, objective, share, schedule.steps - 1, compute)):
+                parts = int(compute.accelerator.gather(torch.tensor([parts], device=compute.device)).max())
+                if compute.is_main and (parts > 1 or is_saving):
+                    saving = ", and activations are recomputed" * is_saving
+                    print(f"{title}: to fit the device, each batch goes through in {parts} part(s){saving}.")
+                return parts
+    raise UserError(
+        f"{title} does not fit in the device's memory, even one tile at a time; set `lora`, or a smaller model"
+    )
+
+
+def _try_step(objective: Objective, rows: np.ndarray, step: int, compute: Compute) -> None:
+    """Beside all that a real step holds: gradients, Adam's two moments, and the copy that processes exchange."""
+    weights = [weight for weight in objective.parameters() if weight.requires_grad]
+    buffers = [(buffer, buffer.clone()) for buffer in objective.buffers()]
+    try:
+        held = [torch.empty_like(weight) for weight in weights for _ in range(2 + (compute.processes > 1))]
+        held.append(torch.empty(SPARE_BYTES, dtype=torch.uint8, device=compute.device))
+        for weight in weights:
+            weight.grad = torch.zeros_like(weight)
+        objective(rows, step).backward()
+    finally:
+        objective.zero_grad()
+        for buffer, before in buffers:
+            buffer.copy_(before)
 
 
 def require_shareable(name: str, batch_size: int, processes: int) -> None:

@@ -9,8 +9,10 @@ from robustpath.config.classifier import Augment
 from robustpath.config.purifier import Optimisation
 from robustpath.data.batches import labelled_batch
 from robustpath.data.tileset import TileSet
+from robustpath.defences.diffusion.model import Diffusion
 from robustpath.imaging.batches import to_batch
-from robustpath.runtime.job import Job, spans_of
+from robustpath.runtime.job import Job
+from robustpath.runtime.memory import Shrinking
 from robustpath.runtime.seeds import seeded_generator
 from robustpath.training.augment import augment, random_crops
 from robustpath.training.loop import Objective, Schedule, train
@@ -29,11 +31,18 @@ class Restoration(Objective):
     def restore(self, tiles: Tensor, generator: torch.Generator) -> Tensor:
         raise NotImplementedError
 
+    def save_memory(self) -> None:
+        for part in self.modules():
+            if isinstance(part, Diffusion):
+                part.checkpoint_gradients()
+
     def weight_groups(self) -> list[dict[str, object]]:
         return [{"params": [weight for weight in self.parameters() if weight.requires_grad]}]
 
     def fit(self, title: str) -> pd.DataFrame:
         config = self.optimisation
+        if config.gradient_checkpointing:
+            self.save_memory()
         optimizer = torch.optim.AdamW(self.weight_groups(), config.lr, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
         train(self.job, title, self, optimizer, Schedule.of(config), self.store.rows("train"))
         return pd.DataFrame(self.history)
@@ -46,9 +55,12 @@ class Restoration(Objective):
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
         validation = self.store.split("val").shuffled(self.job.seed).first(VALIDATION_TILES)
-        generator, errors = seeded_generator(self.job.seed, "validation"), []
-        for span in spans_of(len(validation), self.optimisation.batch_size):
+        generator = seeded_generator(self.job.seed, "validation")
+
+        def error_of(span: slice) -> Tensor:
             tiles = to_batch(validation.tiles[span], self.compute.device)
             with self.compute.autocast():
-                errors.append((self.restore(tiles, generator).clamp(0, 1) - tiles).square().mean((1, 2, 3)))
+                return (self.restore(tiles, generator).clamp(0, 1) - tiles).square().mean((1, 2, 3))
+
+        errors = [*Shrinking(self.optimisation.batch_size).over(slice(0, len(validation)), error_of)]
         return {"val_psnr": (-10 * torch.cat(errors).clamp(min=1e-10).log10()).mean().item()}

@@ -28,8 +28,6 @@ def train_teacher(
     teacher = untuned_teacher(backbone, config, codec.requires_grad_(False))
     if config.lora:
         add_adapter(teacher.unet, config.lora)
-    if config.gradient_checkpointing:
-        teacher.checkpoint_gradients()
     history = placed(_Denoising(job, config, store, teacher), job.compute).fit("teacher")
     merge_adapter(teacher.unet)
     return teacher.eval(), history

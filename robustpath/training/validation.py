@@ -11,7 +11,7 @@ from robustpath.data.batches import labelled_batch
 from robustpath.data.tileset import TileSet
 from robustpath.imaging.deconvolution import STAIN_CORNERS, restain
 from robustpath.runtime.compute import Compute
-from robustpath.runtime.job import spans_of
+from robustpath.runtime.memory import Shrinking
 from robustpath.training.attack import perturb
 
 PGD_STEPS = 10
@@ -22,9 +22,9 @@ def validation_figures(
     model: nn.Module, entry: Classifier, validation: TileSet, compute: Compute, is_attacked: bool
 ) -> dict[str, float]:
     """With `is_attacked`, also under the kinds of change that the entry trains against."""
-    totals: dict[str, float] = {}
     seen = _with_noise(model, entry.noise.sigma) if entry.noise else model
-    for span in spans_of(len(validation), entry.batch_size):
+
+    def sums_of(span: slice) -> dict[str, float]:
         tiles, labels = labelled_batch(validation, span, compute.device)
         with compute.autocast():
             logits = seen(tiles).float()
@@ -36,8 +36,10 @@ def validation_figures(
             if is_attacked and entry.worst_stain:
                 strength = entry.worst_stain.strength
                 sums["val_stain_accuracy"] = _left_by_corners(seen, tiles[right], labels[right], strength)
-        totals = {name: totals.get(name, 0) + value for name, value in sums.items()}
-    return {name: total / len(validation) for name, total in totals.items()}
+        return sums
+
+    parts = [*Shrinking(entry.batch_size).over(slice(0, len(validation)), sums_of)]
+    return {name: sum(part[name] for part in parts) / len(validation) for name in parts[0]}
 
 
 def _with_noise(model: nn.Module, sigma: float) -> Callable[[Tensor], Tensor]:

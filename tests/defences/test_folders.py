@@ -8,7 +8,7 @@ from PIL import Image
 from robustpath.cli import main
 from robustpath.defences.description import describe
 from robustpath.defences.filters import Blur
-from robustpath.defences.folders import purify_image
+from robustpath.defences.folders.windows import Windowed
 from robustpath.imaging.batches import to_batch, to_pixels
 
 
@@ -17,7 +17,7 @@ def test_windows_leave_no_seam_and_bound_the_memory(height, width):
     pixels, blur, sides = np.random.default_rng(0).integers(0, 256, (height, width, 3), dtype=np.uint8), Blur(1), []
     whole = to_pixels(blur(to_batch(pixels[None])))[0]
     blur.register_forward_pre_hook(lambda _, inputs: sides.extend(inputs[0].shape[-2:]))
-    assert np.abs(purify_image(blur, pixels, 64, torch.device("cpu")).astype(int) - whole).max() <= 1
+    assert np.abs(Windowed(blur, 64, torch.device("cpu"))({"a": pixels})[0].astype(int) - whole).max() <= 1
     assert max(sides) <= 64
 
 

@@ -56,6 +56,7 @@ STALE_BY_KEY = {
     "evaluation.split": f"{EVALUATING} certify@*",
     "evaluation.tiles": f"{EVALUATING} certify@*",
     "evaluation.chunk": "",
+    "evaluation.keep_purified": "purify@*",
     "evaluation.triage": "triage@* adaptive@*",
     "evaluation.positive": EVALUATING.replace("attack@* ", ""),
     "evaluation.threshold": EVALUATING.replace("attack@* ", ""),

@@ -9,3 +9,5 @@ attacks:
 adaptive: {}
 
 lab: {tiles: 128}
+
+evaluation: {split: test, tiles: all, draws: 5}

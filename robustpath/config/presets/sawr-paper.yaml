@@ -1,4 +1,4 @@
-# Preset `sawr-paper`: the experiment of Li and Kainz (arXiv 2606.08745), for a large GPU.
+# Preset `sawr-paper`: the experiment of Li and Kainz (arXiv 2606.08745), for a GPU with 20 GB.
 # docs/parameters.md lists every key. Write an empty section as {}.
 # If DVC says that it cannot parse dvc.yaml, `robustpath check` names the mistake in this file.
 
