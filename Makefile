@@ -26,7 +26,7 @@ lint: .venv/installed
 	$(IN_VENV) lint-imports
 
 benchmark: .venv/installed
-	$(IN_VENV) python -m benchmarks
+	$(IN_VENV) python -m benchmarks.features
 
 .venv/installed: requirements/lock.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "robustpath needs Python 3.11 or later; run make PYTHON=python3.11")'

@@ -8,6 +8,9 @@ from typing import Any
 
 from torch import Tensor
 
+from robustpath.config.loading import parse_params, read_yaml
+from robustpath.config.params import Params
+from robustpath.config.presets import preset_text
 from robustpath.data.batches import labelled_batch
 from robustpath.data.store import TileStore
 from robustpath.pipeline.paths import TILES
@@ -26,6 +29,10 @@ class Setting:
     def tiles(self, count: int) -> tuple[Tensor, Tensor]:
         store = TileStore(self.workspace / TILES)
         return labelled_batch(store.split("val").shuffled(0), slice(count), self.compute.device)
+
+
+def preset(name: str) -> Params:
+    return parse_params(read_yaml(preset_text(name), name))
 
 
 def row(name: str, peer: float, ours: float, note: str = "") -> str:

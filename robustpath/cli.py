@@ -1,4 +1,4 @@
-"""The `robustpath` command."""
+"""The `robustpath` command. Each subcommand imports what it needs, so that the others start quickly."""
 
 import argparse
 import sys
@@ -6,17 +6,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from robustpath import audit
-from robustpath.classifiers.own_files import DESCRIPTION_FILE
-from robustpath.config.editing import customised
-from robustpath.config.loading import load_params
+from robustpath.audit_options import add_arguments
 from robustpath.config.presets import PRESETS, preset_text
 from robustpath.errors import UserError, explained, printable
-from robustpath.pipeline import workspace
+from robustpath.runtime.starting import spare_the_collector
 
 
 def main(argv: list[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
+    spare_the_collector()
     with explained():
         arguments.command(arguments)
 
@@ -39,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
         added[name] = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         added[name].set_defaults(command=command)
 
-    audit.add_arguments(added["audit"])
+    add_arguments(added["audit"])
     for name in ("first", "second"):
         added["compare"].add_argument(name, metavar=name.upper(), help="an audit, a workspace or a saved evaluation")
     added["compare"].add_argument(
@@ -68,6 +66,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _audit(arguments: argparse.Namespace) -> None:
     """Attack your own model on your own tiles, and write a report. Run it again to continue after a kill."""
+    from robustpath import audit
+
     audit.run(arguments)
 
 
@@ -86,6 +86,9 @@ def _compare(arguments: argparse.Namespace) -> None:
 
 def _init(arguments: argparse.Namespace) -> None:
     """Make a workspace that `dvc repro` runs."""
+    from robustpath.config.editing import customised
+    from robustpath.pipeline import workspace
+
     params = customised(preset_text(arguments.preset), arguments.set, absolute_paths=True)
     workspace.create_workspace(arguments.folder, params)
     print(f"Made {arguments.folder} from the {arguments.preset} preset. Run `dvc repro` inside it.")
@@ -93,12 +96,17 @@ def _init(arguments: argparse.Namespace) -> None:
 
 def _preset(arguments: argparse.Namespace) -> None:
     """Rewrite params.yaml here from a preset. An edited one is kept beside it."""
+    from robustpath.config.editing import customised
+    from robustpath.pipeline import workspace
+
     backup = workspace.write_params(Path(), customised(preset_text(arguments.preset), arguments.set))
     print(f"params.yaml is now the {arguments.preset} preset." + (f" Your old one is {backup}." if backup else ""))
 
 
 def _check(arguments: argparse.Namespace) -> None:
     """Validate params.yaml here. It explains the mistakes that stop DVC from reading dvc.yaml."""
+    from robustpath.config.loading import load_params
+
     load_params(Path("params.yaml"))
 
 
@@ -122,6 +130,8 @@ def _purify(arguments: argparse.Namespace) -> None:
 
 def _export(arguments: argparse.Namespace) -> None:
     """Write a classifier's weights as a plain state dict, or copy a purifier into a folder that needs no other."""
+    from robustpath.classifiers.own_files import DESCRIPTION_FILE
+
     if arguments.out.exists():
         raise UserError(f"{arguments.out} exists; give a new name")
     if (arguments.model / DESCRIPTION_FILE).exists():

@@ -15,9 +15,8 @@ from robustpath.config.base import (
     as_list,
     one_of,
 )
-from robustpath.config.tables import CORRUPTIONS, SEVERITIES
+from robustpath.config.tables import CHANGES, SEVERITIES
 
-CHANGES = ("stain", "other_slide", *CORRUPTIONS)
 Listed = BeforeValidator(as_list)
 
 

@@ -24,20 +24,21 @@ NORMS = ("linf", "l2")  # those that an attack's entry can name
 
 # Each one's title, its function, and MedMNIST-C's setting for PathMNIST at each severity.
 SEVERITIES = (1, 2, 3, 4, 5)
-_IN = "robustpath.imaging.corruptions:"
+_IN, STORED = "robustpath.imaging.corruptions:", "robustpath.imaging.recoding:"
 CORRUPTIONS: dict[str, tuple[str, str, tuple[object, ...]]] = {
-    "jpeg": ("JPEG", _IN + "jpeg", (50, 30, 15, 10, 7)),
-    "pixelate": ("Pixelation", _IN + "pixelate", (0.8, 0.6, 0.4, 0.3, 0.25)),
+    "jpeg": ("JPEG", STORED + "jpeg", (50, 30, 15, 10, 7)),
+    "pixelate": ("Pixelation", STORED + "pixelate", (0.8, 0.6, 0.4, 0.3, 0.25)),
     "defocus": ("Defocus", _IN + "defocus", (3, 4, 5, 6, 7)),
     "motion": ("Motion blur", _IN + "motion", ((5, 5), (10, 5), (15, 5), (15, 8), (15, 12))),
-    "brightness_up": ("Brighter", _IN + "brightness", (1.1, 1.15, 1.2, 1.22, 1.25)),
-    "brightness_down": ("Darker", _IN + "brightness", (0.85, 0.8, 0.75, 0.72, 0.7)),
-    "contrast_up": ("More contrast", _IN + "contrast", (1.1, 1.2, 1.3, 1.4, 1.6)),
-    "contrast_down": ("Less contrast", _IN + "contrast", (0.8, 0.7, 0.6, 0.55, 0.5)),
+    "brightness_up": ("Brighter", STORED + "brightness", (1.1, 1.15, 1.2, 1.22, 1.25)),
+    "brightness_down": ("Darker", STORED + "brightness", (0.85, 0.8, 0.75, 0.72, 0.7)),
+    "contrast_up": ("More contrast", STORED + "contrast", (1.1, 1.2, 1.3, 1.4, 1.6)),
+    "contrast_down": ("Less contrast", STORED + "contrast", (0.8, 0.7, 0.6, 0.55, 0.5)),
     "saturation": ("More saturation", _IN + "saturation", (0.05, 0.1, 0.15, 0.2, 0.25)),
     "stain_deposit": ("Stain deposits", _IN + "deposits", (1, 2, 3, 4, 5)),
     "bubble": ("Bubbles", _IN + "bubbles", ((7, 15), (10, 15), (12, 15), (15, 20), (17, 25))),
 }
+CHANGES = ("stain", "other_slide", *CORRUPTIONS)
 
 # Any other name is looked up in torchattacks.
 ATTACKS = {

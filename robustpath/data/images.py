@@ -1,6 +1,7 @@
 """The one place that finds and reads users' images."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ _UNREADABLE_SUFFIXES = {".avif", ".dcm", ".heic", ".heif", ".jxl", ".lif", ".nd2
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "JPEG2000", "PPM")
 _ONE_CHANNEL = {("1",), ("L",), ("P",), ("I",), ("F",), ("L", "A"), ("P", "A")}
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", *tiff.SIGNATURES)
+_RGB_PNG = re.compile(rb"\x89PNG.{8}IHDR.{9}[\x02\x06]", re.DOTALL)
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
 
 # A scanner's colour profile can pass 10 MB. Pillow refuses a PNG with one over 1 MB, and has only this switch.
@@ -121,8 +123,12 @@ def tiff_scale(path: Path) -> dict[str, Any]:
 
 def has_one_channel(path: Path) -> bool:
     """Whether an image is grey or has a palette, from its header."""
-    with _open(path) as file, _opened_image(file, str(path), MAX_SOURCE_SIDE) as image:
-        return image.planes == 1 if isinstance(image, tiff.Tiff) else image.getbands() in _ONE_CHANNEL
+    with _open(path) as file:
+        if _RGB_PNG.match(file.read(26)):  # every tile is asked, and most are these
+            return False
+        file.seek(0)
+        with _opened_image(file, str(path), MAX_SOURCE_SIDE) as image:
+            return image.planes == 1 if isinstance(image, tiff.Tiff) else image.getbands() in _ONE_CHANNEL
 
 
 def read_samples(path: Path) -> np.ndarray:

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from robustpath.defences.base import Defence, straight_through
-from robustpath.imaging.corruptions import jpeg
+from robustpath.imaging.batches import to_batch, to_pixels
+from robustpath.imaging.recoding import jpeg
 from robustpath.runtime.seeds import Randomness
 
 
@@ -17,7 +18,7 @@ class Jpeg(Defence):
         self.quality = quality
 
     def change(self, tiles: Tensor, generator: Randomness) -> Tensor:
-        return straight_through(tiles, jpeg(tiles, self.quality))
+        return straight_through(tiles, to_batch(jpeg(to_pixels(tiles), self.quality), tiles.device))
 
 
 class Blur(Defence):

@@ -198,7 +198,7 @@ class Timer:
         def changing() -> Tensor:
             generators = TileGenerators.of(tiles)
             return torch.tensor(
-                [each.sum() for change in changes for each in change.versions(tiles, groups, generators)]
+                [len(each) for change in changes for each in change.versions(few.tiles[:], tiles, groups, generators)]
             )
 
         return cost_of(changing).seconds / FEW_TILES

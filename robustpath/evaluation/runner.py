@@ -130,11 +130,11 @@ class Runner:
         def work(span: slice) -> Arrays:
             clean, groups, arrays = self.tiles.tiles[span], self.tiles.index["group"].iloc[span].tolist(), Arrays()
             tiles, is_example = to_batch(clean, self.job.compute.device), np.arange(span.start, span.stop) == example
-            judge = self._judge(span, clean, scored)
+            judge, generators = self._judge(span, clean, scored), TileGenerators.of(tiles, self.job.seed, "attack")
             for at, change in enumerate(changes):
                 parts: list[Arrays] = []
-                for version in change.versions(tiles, groups, TileGenerators.of(tiles, self.job.seed, "attack")):
-                    change.verify(clean, changed := to_pixels(version))
+                for changed in change.versions(clean, tiles, groups, generators.restarted()):
+                    change.verify(clean, changed)
                     found = score(scored, clean, changed, 1, self.job.seed)
                     arrays |= {} if parts else _under(at, judge.failures(keepers[at], changed, found))
                     part = {"changed": changed[is_example, None], "same": (changed == clean).all((1, 2, 3))[:, None]}

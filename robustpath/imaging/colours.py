@@ -13,7 +13,8 @@ _KNEE = 6 / 29  # below it the cube root gives way to a straight line
 def mix_channels(maps: Tensor, matrix: np.ndarray) -> Tensor:
     """Each pixel, as a row, times `matrix`."""
     with torch.autocast(maps.device.type, enabled=False):
-        return torch.einsum("nchw,cd->ndhw", maps, maps.new_tensor(matrix))
+        mixer = maps.new_tensor(matrix.T).expand(len(maps), -1, -1)
+        return mixer.bmm(maps.flatten(2)).unflatten(2, maps.shape[2:])
 
 
 def to_lab(tiles: Tensor) -> Tensor:

@@ -1,19 +1,15 @@
 """What a scanner or a slide's preparation does to a tile, after MedMNIST-C (Di Salvo et al., 2024).
 
-Each takes a batch, one of its settings in `config.tables.CORRUPTIONS`, and a source of uniform numbers.
+Each takes a batch, one of its settings in `config.tables.CORRUPTIONS`, and a source of uniform numbers. Those that
+work on stored tiles are in `recoding`.
 """
 
-import io
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-import numpy as np
 import torch
-from PIL import Image, ImageEnhance
 from torch import Tensor
 from torch.nn import functional
-
-from robustpath.imaging.batches import to_batch, to_pixels
 
 Uniform = Callable[[int], Tensor]
 """Gives (tiles, count) numbers in [0, 1)."""
@@ -22,29 +18,6 @@ PUBLISHED_SIDE = 224  # lengths are in pixels of such a tile, and scale with the
 MOST_MARKS = 25
 DEPOSIT_RADII, FEWEST_BUBBLES, SMALLEST_BUBBLE, BUBBLE_RIM = (4, 12), 7, 3, 2
 BUBBLE_OPACITY, RIM_OPACITY = 100 / 255, 130 / 255
-
-
-def jpeg(tiles: Tensor, quality: int, uniform: Uniform | None = None) -> Tensor:
-    def round_trip(image: Image.Image) -> Image.Image:
-        buffer = io.BytesIO()
-        image.save(buffer, "JPEG", quality=quality)
-        return Image.open(buffer)
-
-    return _with_pillow(tiles, round_trip)
-
-
-def pixelate(tiles: Tensor, share: float, uniform: Uniform) -> Tensor:
-    (height, width), box = tiles.shape[2:], Image.Resampling.BOX
-    small = (max(1, int(width * share)), max(1, int(height * share)))
-    return _with_pillow(tiles, lambda image: image.resize(small, box).resize((width, height), box))
-
-
-def brightness(tiles: Tensor, factor: float, uniform: Uniform) -> Tensor:
-    return _with_pillow(tiles, lambda image: ImageEnhance.Brightness(image).enhance(factor))
-
-
-def contrast(tiles: Tensor, factor: float, uniform: Uniform) -> Tensor:
-    return _with_pillow(tiles, lambda image: ImageEnhance.Contrast(image).enhance(factor))
 
 
 def saturation(tiles: Tensor, added: float, uniform: Uniform) -> Tensor:
@@ -71,23 +44,14 @@ def motion(tiles: Tensor, setting: tuple[int, int], uniform: Uniform) -> Tensor:
 
 def deposits(tiles: Tensor, most: int, uniform: Uniform) -> Tensor:
     """From one to `most` black discs."""
-    for inside in _discs(tiles, (1, most), DEPOSIT_RADII, uniform):
-        tiles = tiles * (1 - (inside + 0.5).clamp(0, 1))
-    return tiles
+    return tiles * (1 - _discs(tiles, (1, most), DEPOSIT_RADII, [(0, 1)], uniform))
 
 
 def bubbles(tiles: Tensor, setting: tuple[int, int], uniform: Uniform) -> Tensor:
     """Pale discs with a paler rim. `setting` is the largest radius, and the most bubbles."""
-    (largest, most), opacity = setting, torch.zeros_like(tiles[:, :1])
-    for inside in _discs(tiles, (FEWEST_BUBBLES, most), (SMALLEST_BUBBLE, largest), uniform):
-        for reach, shade in ((BUBBLE_RIM * _scale(tiles), RIM_OPACITY), (0, BUBBLE_OPACITY)):
-            opacity.lerp_(opacity.new_tensor(shade), (inside + (reach + 0.5)).clamp_(0, 1))
-    return tiles + opacity * (1 - tiles)
-
-
-def _with_pillow(tiles: Tensor, change: Callable[[Image.Image], Image.Image]) -> Tensor:
-    changed = [np.asarray(change(Image.fromarray(pixels))) for pixels in to_pixels(tiles)]
-    return to_batch(np.stack(changed), tiles.device)
+    (largest, most), layers = setting, [(BUBBLE_RIM * _scale(tiles), RIM_OPACITY), (0, BUBBLE_OPACITY)]
+    opacity = _discs(tiles, (FEWEST_BUBBLES, most), (SMALLEST_BUBBLE, largest), layers, uniform)
+    return tiles.lerp(tiles.new_ones(()), opacity)
 
 
 def _scale(tiles: Tensor) -> float:
@@ -113,12 +77,27 @@ def _mean_of_shifts(tiles: Tensor, shifts: Tensor, weights: Tensor, reach: int) 
     return blurred[..., margin:-margin, margin:-margin]
 
 
-def _discs(tiles: Tensor, counts: tuple[int, int], radii: tuple[int, int], uniform: Uniform) -> Iterator[Tensor]:
-    """For each disc, how far each pixel lies inside it. A higher severity keeps the places of a lower one."""
-    count = counts[0] + (uniform(1) * (counts[1] - counts[0] + 1)).floor().view(-1, 1, 1, 1)
-    rows, columns = (torch.arange(side, device=tiles.device) + 0.5 for side in tiles.shape[2:])
-    chances = uniform(3 * MOST_MARKS).T.reshape(MOST_MARKS, 3, -1, 1, 1, 1)
-    for number, (down, across, size) in enumerate(chances[: counts[1]]):
-        radius = (radii[0] + size * (radii[1] - radii[0])) * _scale(tiles)
-        squares = (rows[:, None] - down * len(rows)) ** 2 + (columns - across * len(columns)) ** 2
-        yield torch.where(number < count, radius, -math.inf) - squares.sqrt_()
+def _discs(
+    tiles: Tensor, counts: tuple[int, int], radii: tuple[int, int], layers: list[tuple[float, float]], uniform: Uniform
+) -> Tensor:
+    """Each pixel's opacity. A layer is a reach past the radius, and an opacity. More discs keep the places of fewer."""
+    (height, width), numbers = tiles.shape[2:], torch.arange(counts[1], device=tiles.device)
+    count = counts[0] + (uniform(1) * (counts[1] - counts[0] + 1)).floor().view(-1, 1, 1)
+    down, across, size = uniform(3 * MOST_MARKS).T.reshape(MOST_MARKS, 3, -1, 1, 1)[: counts[1]].unbind(1)
+    radius = torch.where(
+        numbers.view(-1, 1, 1, 1) < count, (radii[0] + size * (radii[1] - radii[0])) * _scale(tiles), -9
+    )
+    # Each disc is drawn on a patch of its own, in a frame that lets it hang over the edge.
+    frame = math.ceil(radii[1] * _scale(tiles) + layers[0][0]) + 1
+    steps = torch.arange(-frame, frame + 1, device=tiles.device)
+    rows, columns = (down * height).long() + steps[:, None], (across * width).long() + steps
+    inside = radius - ((rows + 0.5 - down * height) ** 2 + (columns + 0.5 - across * width) ** 2).sqrt_()
+    places = ((rows + frame) * (width + 2 * frame) + columns + frame).flatten(2)
+    covers = [((inside + (reach + 0.5)).clamp_(0, 1).flatten(2), tiles.new_tensor(shade)) for reach, shade in layers]
+    opacity = tiles.new_zeros(len(tiles), (height + 2 * frame) * (width + 2 * frame))
+    for number, place in enumerate(places):
+        patch = opacity.gather(1, place)
+        for cover, shade in covers:
+            patch.lerp_(shade, cover[number])
+        opacity.scatter_(1, place, patch)
+    return opacity.view(len(tiles), 1, height + 2 * frame, -1)[..., frame:-frame, frame:-frame]

@@ -21,6 +21,9 @@ def mix_stains(amounts: Tensor) -> Tensor:
 
 def restain(tiles: Tensor, changes: Tensor) -> Tensor:
     """A row (a, b, c, d) of `changes` turns a tile's haematoxylin H into (1 + a) H + c / 4, and its eosin likewise."""
-    scale, shift = changes[..., None, None].chunk(2, 1)
-    added = mix_channels(separate_stains(tiles)[:, :2] * scale + shift / 4, STAIN_MATRIX[:2])
-    return (tiles + tiles.clamp(min=INTENSITY_FLOOR) * (-added).expm1()).clamp(0, 1)  # no change leaves black black
+    scale, shift = changes.expand(len(tiles), -1)[..., None].chunk(2, 1)
+    separating, mixing = (tiles.new_tensor(each) for each in (np.linalg.inv(STAIN_MATRIX).T[:2], STAIN_MATRIX[:2].T))
+    light = tiles.clamp(min=INTENSITY_FLOOR)
+    with torch.autocast(tiles.device.type, enabled=False):  # all of it is one affine map of the logarithms
+        gain = (mixing @ shift / -4).baddbmm(mixing @ (scale * separating), light.log().flatten(2)).exp()
+    return tiles.addcmul(light, gain.view(tiles.shape) - 1).clamp(0, 1)  # no change leaves black black

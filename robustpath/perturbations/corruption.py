@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from robustpath.config.tables import CORRUPTIONS, SEVERITIES
+from robustpath.config.tables import CORRUPTIONS, SEVERITIES, STORED
 from robustpath.data.tileset import TileSet
 from robustpath.errors import UserError
+from robustpath.imaging.batches import to_pixels
 from robustpath.perturbations.lab import LabChange
 from robustpath.runtime.seeds import TileGenerators
 
@@ -45,9 +47,15 @@ class Corruption(LabChange):
     def singles(self, tiles: TileSet) -> Sequence[LabChange]:
         return [replace(self, severity=severity) for severity in SEVERITIES] if self.severity is None else [self]
 
-    def versions(self, tiles: Tensor, groups: Sequence[str], generators: TileGenerators) -> Iterator[Tensor]:
+    def versions(
+        self, pixels: np.ndarray, tiles: Tensor, groups: Sequence[str], generators: TileGenerators
+    ) -> Iterator[np.ndarray]:
         def uniform(count: int) -> Tensor:
             return generators.sample(torch.rand, tiles.new_empty(len(tiles), count))
 
         _, home, settings = CORRUPTIONS[self.kind]
-        yield resolve_name(home)(tiles, settings[int(self.eps) - 1], uniform) if self.eps else tiles
+        corrupt, setting = resolve_name(home), settings[int(self.eps) - 1]
+        if not self.eps:
+            yield pixels
+        else:
+            yield corrupt(pixels, setting) if home.startswith(STORED) else to_pixels(corrupt(tiles, setting, uniform))

@@ -29,8 +29,10 @@ class LabChange(Perturbation):
         """Without its strength, as the report prints it."""
 
     @abstractmethod
-    def versions(self, tiles: Tensor, groups: Sequence[str], generators: TileGenerators) -> Iterator[Tensor]:
-        """Changed batches, not yet rounded, which are scored as draws. `groups` holds each tile's slide."""
+    def versions(
+        self, pixels: np.ndarray, tiles: Tensor, groups: Sequence[str], generators: TileGenerators
+    ) -> Iterator[np.ndarray]:
+        """Changed `pixels`, which are scored as draws. `tiles` is their batch, and `groups` holds each one's slide."""
 
     def singles(self, tiles: TileSet) -> Sequence["LabChange"]:
         """What this stands for on these tiles, a condition each. Only these can give versions."""

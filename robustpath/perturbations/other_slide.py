@@ -12,7 +12,7 @@ from torch import Tensor
 
 from robustpath.data.samples import Images, evenly_spaced, images_at, sampled_images
 from robustpath.data.tileset import TileSet
-from robustpath.imaging.batches import to_batch
+from robustpath.imaging.batches import to_batch, to_pixels
 from robustpath.imaging.colours import lab_style, restyle, to_lab
 from robustpath.perturbations.lab import LabChange
 from robustpath.runtime.seeds import TileGenerators
@@ -57,14 +57,16 @@ class OtherSlide(LabChange):
         others = [_natural(_styles(sampled_images(path)).mean(0)) for path in self._paths]
         return [replace(self, own=_slide_styles(tiles), others=others)]
 
-    def versions(self, tiles: Tensor, groups: Sequence[str], generators: TileGenerators) -> Iterator[Tensor]:
+    def versions(
+        self, pixels: np.ndarray, tiles: Tensor, groups: Sequence[str], generators: TileGenerators
+    ) -> Iterator[np.ndarray]:
         styles, others = tiles.new_tensor(list(self.own.values())), self.others or list(self.own.values())
         slides = torch.tensor(pd.Index(self.own).get_indexer(groups), device=tiles.device)
         chances = generators.sample(torch.rand, tiles.new_empty(len(tiles), len(others)))
         if not self.others:
             chances.scatter_(1, slides[:, None], 2)  # a tile's own slide comes last, and is never reached
         lab, wanted, draws = to_lab(tiles), tiles.new_tensor(others), min(MOST_DRAWS, len(others) - (not self.others))
-        return (restyle(lab, styles[slides], wanted[chosen]) for chosen in chances.argsort(1).T[:draws])
+        return (to_pixels(restyle(lab, styles[slides], wanted[chosen])) for chosen in chances.argsort(1).T[:draws])
 
 
 def _slide_styles(tiles: TileSet) -> dict[str, list[float]]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from robustpath.errors import UserError
+from robustpath.imaging.batches import to_pixels
 from robustpath.imaging.deconvolution import restain
 from robustpath.imaging.stains import STAIN_MATRIX, stain_amounts
 from robustpath.perturbations.lab import LabChange
@@ -44,8 +45,10 @@ class Stain(LabChange):
         """(draws, tiles, 4)."""
         return 2 * generators.sample(torch.rand, tiles.new_empty(len(tiles), DRAWS, 4)).transpose(0, 1) - 1
 
-    def versions(self, tiles: Tensor, groups: Sequence[str], generators: TileGenerators) -> Iterator[Tensor]:
-        return (self.at(tiles, points) for points in self.random_points(tiles, generators))
+    def versions(
+        self, pixels: np.ndarray, tiles: Tensor, groups: Sequence[str], generators: TileGenerators
+    ) -> Iterator[np.ndarray]:
+        return (to_pixels(self.at(tiles, points)) for points in self.random_points(tiles, generators))
 
     def verify(self, clean: np.ndarray, changed: np.ndarray) -> None:
         """Each value lies between the least and the most that the corners make of it."""

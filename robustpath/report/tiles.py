@@ -1,11 +1,10 @@
 """Pictures of single tiles. They grow by whole pixels, so no viewer needs to smooth them."""
 
-import io
-
 import numpy as np
 from PIL import Image
 
 from robustpath.analysis.summary import Analysis
+from robustpath.imaging.recoding import as_png
 from robustpath.imaging.stains import STAIN_MATRIX, stain_amounts
 from robustpath.report.document import Cell, Picture
 
@@ -20,9 +19,7 @@ def tile_picture(analysis: Analysis, name: str, tile: np.ndarray, caption: Cell)
 
 
 def png_of(tile: np.ndarray) -> bytes:
-    stream = io.BytesIO()
-    Image.fromarray(tile.round().astype(np.uint8)).save(stream, "png")
-    return stream.getvalue()
+    return as_png(tile.round().astype(np.uint8))
 
 
 def amplified(clean: np.ndarray, attacked: np.ndarray) -> tuple[np.ndarray, int]:

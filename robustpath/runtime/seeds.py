@@ -68,6 +68,10 @@ class TileGenerators:
         digests = [hashlib.sha256(tile.tobytes()).hexdigest() for tile in tiles.detach().cpu().numpy()]
         return cls([seeded_generator(*parts, digest) for digest in digests])
 
+    def restarted(self) -> "TileGenerators":
+        """Each goes back to its first draw."""
+        return TileGenerators([each.manual_seed(each.initial_seed()) for each in self.each])
+
     def __getitem__(self, chosen: Tensor | slice) -> "TileGenerators":
         """For the tiles that a mask, positions or a slice choose. The generators are shared, not copied."""
         places = torch.arange(len(self.each))[chosen if isinstance(chosen, slice) else chosen.cpu()]

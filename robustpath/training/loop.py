@@ -131,7 +131,7 @@ def parts_that_fit(job: Job, title: str, objective: Objective, schedule: Schedul
             objective.save_memory()
         for parts in sorted({min(2**power, most) for power in range(most.bit_length() + 1)}):
             share = np.resize(rows, math.ceil(largest / parts))
-            if fits(partial(_try_step, objective, share, schedule.steps - 1, compute)):
+            if fits(partial(try_step, objective, share, schedule.steps - 1, compute)):
                 parts = int(compute.accelerator.gather(torch.tensor([parts], device=compute.device)).max())
                 if compute.is_main and (parts > 1 or is_saving):
                     saving = ", and activations are recomputed" * is_saving
@@ -142,7 +142,7 @@ def parts_that_fit(job: Job, title: str, objective: Objective, schedule: Schedul
     )
 
 
-def _try_step(objective: Objective, rows: np.ndarray, step: int, compute: Compute) -> None:
+def try_step(objective: Objective, rows: np.ndarray, step: int, compute: Compute) -> None:
     """Beside all that a real step holds: gradients, Adam's two moments, and the copy that processes exchange."""
     weights = [weight for weight in objective.parameters() if weight.requires_grad]
     buffers = [(buffer, buffer.clone()) for buffer in objective.buffers()]

@@ -28,12 +28,12 @@ def train_teacher(
     teacher = untuned_teacher(backbone, config, codec.requires_grad_(False))
     if config.lora:
         add_adapter(teacher.unet, config.lora)
-    history = placed(_Denoising(job, config, store, teacher), job.compute).fit("teacher")
+    history = placed(Denoising(job, config, store, teacher), job.compute).fit("teacher")
     merge_adapter(teacher.unet)
     return teacher.eval(), history
 
 
-class _Denoising(Restoration):
+class Denoising(Restoration):
     def __init__(self, job: Job, config: Teacher, store: TileSet, teacher: Diffusion) -> None:
         super().__init__(job, config, store)
         self.config, self.teacher = config, teacher

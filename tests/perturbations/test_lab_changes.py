@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 import torchstain
-from PIL import Image
+from PIL import Image, ImageEnhance
 from scipy import ndimage
 from skimage import color
 from torchvision.transforms import functional
@@ -25,7 +25,7 @@ H, E = np.array([0.5626, 0.7201, 0.4062]), np.array([0.2159, 0.8012, 0.5581])
 
 def versions(change, pixels, groups=()):
     tiles = to_batch(pixels)
-    return np.stack([to_pixels(each) for each in change.versions(tiles, groups, TileGenerators.of(tiles))])
+    return np.stack([*change.versions(pixels, tiles, groups, TileGenerators.of(tiles))])
 
 
 def gap(first, second):
@@ -163,3 +163,24 @@ def test_a_tile_takes_each_other_slides_stain_and_not_its_mix_of_classes(phantom
     found = sorted(versions(change, dense[None], ["1"])[:, 0], key=np.mean)
     assert len(found) == 2 and gap(found[0], darker(dense, 10)) <= 2 and gap(found[1], dense) <= 2
     assert OtherSlide().singles(slides(phantom, [dense, pale], "dp", "11")) == []
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (50, 37), (64, 64)])
+@pytest.mark.parametrize(
+    "kind", ["jpeg", "pixelate", "brightness_up", "brightness_down", "contrast_up", "contrast_down"]
+)
+def test_a_corruption_of_stored_tiles_equals_pillows_to_the_byte(kind, shape):
+    def by_pillow(image, setting):
+        if kind == "jpeg":
+            return _jpeg(image, setting)
+        if kind == "pixelate":
+            small = image.resize([int(side * setting) for side in image.size], Image.Resampling.BOX)
+            return small.resize(image.size, Image.Resampling.BOX)
+        return getattr(ImageEnhance, kind.partition("_")[0].title())(image).enhance(setting)
+
+    pixels = np.random.default_rng(0).integers(0, 256, (3, *shape, 3), np.uint8) // np.uint8([1, 2, 3]).reshape(
+        3, 1, 1, 1
+    )
+    for severity, setting in enumerate(CORRUPTIONS[kind][2], 1):
+        expected = np.stack([by_pillow(Image.fromarray(tile), setting) for tile in pixels])
+        assert gap(versions(Corruption(kind, severity), pixels)[0], expected) == 0

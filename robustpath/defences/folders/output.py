@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from imagecodecs import PNG, png_encode
 from PIL import Image
 
 from robustpath.errors import UserError
+from robustpath.imaging.recoding import as_png
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 LOSSLESS_SUFFIXES = {".png", ".bmp", ".ppm", *TIFF_SUFFIXES}
@@ -86,8 +86,8 @@ def _state(image: Path) -> str:
 
 
 def _encoded(pixels: np.ndarray, name: str, scale: dict[str, Any]) -> bytes:
-    if name.endswith(".png"):  # tissue hardly compresses, so a longer search would only cost time
-        return bytes(png_encode(pixels, level=1, strategy=PNG.STRATEGY.HUFFMAN_ONLY, filter=PNG.FILTER.UP))
+    if name.endswith(".png"):
+        return as_png(pixels)
     stream = io.BytesIO()
     if name.endswith(TIFF_SUFFIXES):
         tifffile.imwrite(stream, pixels, photometric="rgb", **{"metadata": None} | scale)

@@ -1,0 +1,1 @@
+"""Every feature through each of its interfaces, beside the plain way to do the same with stock libraries."""
