@@ -59,3 +59,17 @@ def test_pipeline_files_of_another_release_are_refused_until_upgraded(inside):
     require_current()
     assert "stages.fetch" in Path("dvc.yaml").read_text()
     assert Path("pipeline.1.bak/dvc.yaml.old").read_text() == "stages: {} # mine"
+
+
+def test_help_and_a_stage_without_a_diffusion_model_import_nothing_that_they_do_not_use():
+    def imported(modules):
+        code = f"import sys, {modules}; print(*sys.modules)"
+        return set(
+            subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1], text=True).split()
+        )
+
+    assert not imported("robustpath.cli") & {"pydantic", "numpy", "torch"}
+    assert not imported("stages.plan, stages.fetch, stages.attack, stages.teacher") & {"torch"}
+    stages = "check rehearse classifier score purify adaptive certify defence report"
+    found = imported(", ".join(f"stages.{name}" for name in stages.split()))
+    assert "torch" in found and not found & {"diffusers", "transformers"}

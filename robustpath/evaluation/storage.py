@@ -101,8 +101,8 @@ def save_evaluation(evaluation: Evaluation, folder: Path, tissue: bool = True) -
     trials = evaluation.all_trials
     for part in (OTHER_SEEDS, CERTIFICATES):
         shutil.rmtree(folder / part, ignore_errors=True)
-    for number, certificates in enumerate(evaluation.certificates):
-        save_certificates(certificates, folder / CERTIFICATES / str(number))
+    for at, certificates in enumerate(evaluation.certificates):
+        save_certificates(certificates, folder / CERTIFICATES / str(at))
     for other in evaluation.other_seeds:
         save_evaluation(other, folder / OTHER_SEEDS / str(other.seed), tissue=False)
     save_trials(trials, folder, examples)

@@ -17,7 +17,7 @@ def to_levels(batch: Tensor) -> np.ndarray:
 
 def to_pixels(batch: Tensor) -> np.ndarray:
     # NumPy casts and interleaves several times as fast as torch does on a CPU.
-    return np.stack(_levels(batch).round_().cpu().numpy().astype(np.uint8).swapaxes(0, 1), -1)
+    return np.stack([*_levels(batch).round_().cpu().numpy().astype(np.uint8).swapaxes(0, 1)], -1)
 
 
 def _levels(batch: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ def pixelate(tiles: np.ndarray, share: float) -> np.ndarray:
     narrow = Image.fromarray(tiles.reshape(-1, width, 3)).resize((fewer_columns, count * height), box)
     small = np.stack(
         [
-            narrow.crop((0, top, fewer_columns, top + height)).resize((fewer_columns, fewer_rows), box)
+            np.asarray(narrow.crop((0, top, fewer_columns, top + height)).resize((fewer_columns, fewer_rows), box))
             for top in range(0, count * height, height)
         ]
     )

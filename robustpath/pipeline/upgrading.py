@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,11 @@ from ruamel.yaml import YAML
 
 from robustpath.config.loading import load_params
 from robustpath.config.params import Params
-from robustpath.pipeline.paths import LOCK, MODELS, PARAMS, TILES
+from robustpath.pipeline.paths import LOCK, MODELS, PARAMS, RUNS, TILES, run_name
 from robustpath.pipeline.planning import plan_file, users_files, write_plans
 from robustpath.pipeline.plans import Plan, plans
 from robustpath.pipeline.running import mark_passed
-from robustpath.pipeline.workspace import OLD_LINKS, replace_pipeline, require_workspace
+from robustpath.pipeline.workspace import OLD_LINKS, mirror_workspace, replace_pipeline, require_workspace
 from robustpath.runtime.files import content_digest, files_under, replacing
 
 # The digests of the first release's training code, for timm's architectures and then ours. Its models are kept.
@@ -39,11 +40,20 @@ _FIRST_CODE = {
         "8516a9804994c9c079e085a0a3f6c0de624fe9f640574e80c71e463c778e6d38",
     ],
 }
+# The same for commit 0a96266, whose plans have today's form.
+_SECOND_CODE = {
+    "classifier": "17495b67f2a4d892812482f6d7415ebbcc535ead5afebc4adbc90a28d34244f1",
+    "autoencoder": "23bdbb5d1b94531d9f24a41f9fea4334bed853eb5b330782d23ae6383cd6f0d5",
+    "teacher": "e85e2ef3f4be70dcdfcd40541a56effcf0b3dec6127ed3e5ee60fc8763d9023e",
+    "distill": "e51db0cc2f607e1698fd4863374393d67336f13c388760839ac209cebc5d0a74",
+    "harden": "d49f43997b43d3d531145405fb632e5caf43a7936b56dd7c170043a503360cbd",
+}
 # Keys of an entry, with the values that do nothing.
-_ADDED_SINCE: dict[str, Any] = dict.fromkeys(
-    ("checkpoint_key", "start_from", "encoder", "fare", "worst_stain", "window", "noise", "pixel_noise")
+_SINCE_SECOND: dict[str, Any] = {"noise": None, "pixel_noise": None}
+_SINCE_FIRST = _SINCE_SECOND | dict.fromkeys(
+    ("checkpoint_key", "start_from", "encoder", "fare", "worst_stain", "window")
 )
-_ADDED_SINCE |= {"embedding": "default", "keep": "best", "awp": 0}
+_SINCE_FIRST |= {"embedding": "default", "keep": "best", "awp": 0}
 
 
 def upgrade() -> str:
@@ -63,6 +73,11 @@ def upgrade() -> str:
     if _has_other_data():
         said.append("`data` in params.yaml has changed since the last `fetch`; other tiles will retrain every model.")
     kept, retrained = _keep_models(params)
+    for run in (RUNS / run_name(*each) for each in params.repeats):
+        if (run / LOCK).exists():
+            mirror_workspace(run, (run / PARAMS).read_text(encoding="utf-8"))
+            with chdir(run):
+                retrained += [f"{name} in {run}" for name in _keep_models(load_params(PARAMS))[1]]
     if kept:
         said.append(f"Kept, unless `fetch` now gives other tiles: {', '.join(kept)}.")
     said.append(f"`dvc repro` will train {', '.join(retrained) or 'nothing'}, and evaluate again what has changed.")
@@ -98,27 +113,31 @@ def _has_other_data() -> bool:
 def _is_current(stage: Any, name: str, plan: Plan) -> bool:
     """dvc.lock holds the MD5 of the plan that the stage ran under, which is compared with those that would do."""
     locked = {Path(dep.def_path): dep for dep in stage.deps}
-    acceptable = [plan_file(name).read_bytes(), *_first_plans(name, plan)]
+    acceptable = [plan_file(name).read_bytes(), _second_plan(name), *_first_plans(name, plan)]
     hashes = [hashlib.md5(text, usedforsecurity=False).hexdigest() for text in acceptable]
     files = [*stage.outs, *(dep for path, dep in locked.items() if path.is_relative_to(MODELS) or path.parent == TILES)]
     return locked[plan_file(name)].hash_info.value in hashes and not any(file.workspace_status() for file in files)
 
 
+def _second_plan(name: str) -> bytes:
+    fields = json.loads(plan_file(name).read_bytes()) | {"code": _SECOND_CODE[name.partition("@")[0]]}
+    fields["settings"] = _without(_SINCE_SECOND, fields["settings"])
+    return json.dumps(fields, indent=1, sort_keys=True).encode()
+
+
 def _first_plans(name: str, plan: Plan) -> list[bytes]:
     """As the first release wrote them for these settings and files. None fits an imported model: it is read anew."""
-    settings = dict(plan.settings)
-    if "entry" in settings:
-        settings["entry"] = _without_additions(settings["entry"])
+    settings = _without(_SINCE_FIRST, plan.settings)
     folders = [Path(model) for model in plan.outside if isinstance(model, str) and Path(model).exists()]
     models = content_digest(file for folder in folders for file in files_under(folder))
     written = ({"settings": settings, "code": code, "models": models} for code in _FIRST_CODE[name.partition("@")[0]])
     return [json.dumps(fields, indent=1).encode() for fields in written]
 
 
-def _without_additions(section: dict[str, Any]) -> dict[str, Any]:
-    kept = {key: value for key, value in section.items() if (key, value) not in _ADDED_SINCE.items()}
-    inner = (key for key in ("augment", "adversarial") if isinstance(kept.get(key), dict))
-    return kept | {key: _without_additions(kept[key]) for key in inner}
+def _without(added: dict[str, Any], section: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in section.items() if (key, value) not in added.items()}
+    inner = (key for key in ("entry", "original", "augment", "adversarial") if isinstance(kept.get(key), dict))
+    return kept | {key: _without(added, kept[key]) for key in inner}
 
 
 def _forget_links() -> None:

@@ -107,8 +107,8 @@ def certified_chart(title: str, unit: str, certified: dict[float, float], attack
         if shares:
             axes.plot(list(shares), [100 * share for share in shares.values()], color=colour, label=label)
     if both := [budget for budget in certified if budget in attacked]:
-        edges = ([100 * shares[budget] for budget in both] for shares in (certified, attacked))
-        axes.fill_between(both, *edges, color=GREY, alpha=0.12, lw=0)
+        low, high = ([100 * shares[budget] for budget in both] for shares in (certified, attacked))
+        axes.fill_between(both, low, high, color=GREY, alpha=0.12, lw=0)
     axes.set(title=title, xlabel=unit, ylabel="Accuracy (%)", ylim=(-3, 103))
     figure.legend(loc="outside lower center", ncols=2)
     return figure

@@ -60,7 +60,7 @@ class Distillation(Restoration):
         config, codec = self.config, self.student.codec
         latents, purifier = self.teacher.codec.encode(tiles), self.purifier()
         if isinstance(purifier, PixelNoisePurifier):
-            estimate, terms = purifier.latents_of(purifier.noised(tiles, torch.default_generator)), {}
+            estimate, terms = purifier.latents_of(purifier.noised(tiles, torch.default_generator)), dict[str, Tensor]()
         else:
             estimate, terms = self._from_noisy_latents(tiles, latents, labels)
         terms = {"guide": functional.mse_loss(estimate, latents)} | terms

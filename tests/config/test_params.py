@@ -11,7 +11,7 @@ from robustpath.config.loading import load_params, read_yaml
 from robustpath.config.presets import PRESETS, preset_text
 from robustpath.errors import UserError
 
-DEMO = preset_text("demo")
+TEXT = customised(preset_text("pathmnist"), ["data.source=phantom"])
 
 
 @pytest.fixture
@@ -27,7 +27,8 @@ def load(tmp_path):
 def test_every_preset_is_valid_and_attacks_its_purifier_adaptively(load, name):
     params = load(preset_text(name))
     assert f"Preset `{name}`" in preset_text(name).splitlines()[0]
-    assert not params.purifiers or any(pair.defence in params.purifiers for pair in params.adaptive.values())
+    informed = [*params.adaptive.values(), *(entry for entry in params.certify.values() if entry.attack_tiles)]
+    assert not params.purifiers or any(pair.defence in params.purifiers for pair in informed)
 
 
 @pytest.mark.parametrize(
@@ -68,14 +69,14 @@ def test_every_preset_is_valid_and_attacks_its_purifier_adaptively(load, name):
 )
 def test_a_mistake_gets_one_line_with_the_key_and_the_fix(assignment, message):
     with pytest.raises(UserError) as caught:
-        customised(DEMO, [assignment])
+        customised(TEXT, [assignment])
     assert str(caught.value).startswith(f"params.yaml: {message}") and "\n" not in str(caught.value)
 
 
 @pytest.mark.parametrize("backbone", ["backbone.vae=lab/vae", "backbone.kind=stable-diffusion"])
 def test_a_pretrained_vae_cannot_be_trained(backbone):
     with pytest.raises(UserError, match=r"train_autoencoder: a pretrained VAE stays frozen"):
-        customised(DEMO, [backbone, "distill.train_autoencoder=true"])
+        customised(TEXT, [backbone, "distill.train_autoencoder=true"])
 
 
 @pytest.mark.parametrize("text", ["seed: [", "seed: 0\nseed: 1", "data:\n\tsize: 3", "", b"# caf\xe9"])
@@ -88,7 +89,7 @@ def test_broken_yaml_gets_one_line(load, text):
     "resave", [lambda t: t.replace("\n", "\r\n"), "\ufeff".__add__, lambda t: t.replace("/255", " / 255")]
 )
 def test_a_file_as_editors_save_it_means_the_same(load, resave):
-    assert load(resave(DEMO)) == load(DEMO)
+    assert load(resave(TEXT)) == load(TEXT)
 
 
 @given(st.integers(1, 254))
@@ -97,13 +98,13 @@ def test_fractions_and_exponents_are_numbers(levels):
 
 
 def test_a_purifier_inherits_from_distill_key_by_key(load):
-    params = load(customised(DEMO, ["distill.wavelet.eosin=3", "purifiers.sawr.wavelet.levels=1", "distill.steps=7"]))
+    params = load(customised(TEXT, ["distill.wavelet.eosin=3", "purifiers.sawr.wavelet.levels=1", "distill.steps=7"]))
     sawr, oscp = params.purifiers["sawr"], params.purifiers["oscp"]
     assert (sawr.steps, sawr.wavelet.eosin, sawr.wavelet.levels, oscp.wavelet.levels) == (7, 3, 1, 2)
 
 
 def test_setting_a_value_keeps_every_comment():
-    assert re.findall("#.*", customised(DEMO, ["data.size=64", "distill.timestep=99"])) == re.findall("#.*", DEMO)
+    assert re.findall("#.*", customised(TEXT, ["data.size=64", "distill.timestep=149"])) == re.findall("#.*", TEXT)
 
 
 def test_a_decimal_that_stands_for_a_whole_grey_level_gets_that_level():
@@ -113,7 +114,7 @@ def test_a_decimal_that_stands_for_a_whole_grey_level_gets_that_level():
 
 def test_triage_runs_at_every_budget_of_a_headline_unless_it_is_listed_or_off(load):
     def budgets(*changes):
-        return [round(eps * 255) for _, eps, _ in load(customised(DEMO, [attacks, *changes])).triage_budgets("wasa")]
+        return [round(eps * 255) for _, eps, _ in load(customised(TEXT, [attacks, *changes])).triage_budgets("wasa")]
 
     attacks = "attacks={a: {eps: [0, 2/255, 4/255]}, b: {eps: 16/255, targeted: true}}"
     assert budgets() == budgets("attacks.t={method: Triage, tiles: 9}") == [2, 4]
@@ -124,7 +125,7 @@ def test_triage_runs_at_every_budget_of_a_headline_unless_it_is_listed_or_off(lo
 
 def test_a_path_may_start_at_the_home_folder(load, monkeypatch):
     monkeypatch.setenv("HOME", "/home/lab")
-    assert load(customised(DEMO, ["data.source=folder", "data.root=~/tiles"])).data.root == "/home/lab/tiles"
+    assert load(customised(TEXT, ["data.source=folder", "data.root=~/tiles"])).data.root == "/home/lab/tiles"
 
 
 def test_paths_stay_relative_for_a_run_below_the_workspace(tmp_path, monkeypatch):

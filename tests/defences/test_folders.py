@@ -1,5 +1,10 @@
+import subprocess
+import sys
+import time
+
 import numpy as np
 import pytest
+import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,8 +12,11 @@ from PIL import Image
 
 from robustpath.cli import main
 from robustpath.defences.description import describe
+from robustpath.defences.diffusion.diffpure import DiffPure
 from robustpath.defences.filters import Blur
+from robustpath.defences.folders.output import UNFINISHED, Output
 from robustpath.defences.folders.windows import Windowed
+from robustpath.doctor.stand_ins import compact_diffusion
 from robustpath.imaging.batches import to_batch, to_pixels
 
 
@@ -70,3 +78,80 @@ def test_two_images_with_one_output_name_are_refused(purify, tmp_path):
     Image.new("RGB", (4, 4)).save(tmp_path / "in/tumeur é/photo.png")
     with pytest.raises(SystemExit, match="would both be written"):
         purify("out")
+
+
+def test_an_unreadable_image_is_named_and_alone_is_done_once_mended(purify, tmp_path, capsys):
+    for name in ("broken.png", "phone.heic"):
+        (tmp_path / "in" / name).write_bytes(b"\x89PNG and no more")
+    with pytest.raises(SystemExit, match="2 could not be read"):
+        purify("out")
+    said, first = capsys.readouterr(), contents(tmp_path / "out")
+    assert "broken.png is a broken image" in said.err and "phone.heic" in said.err and "3 purified" in said.out
+    (tmp_path / "in/phone.heic").unlink()
+    Image.new("RGB", (4, 4)).save(tmp_path / "in/broken.png")
+    purify("out")
+    kept = {name: content for name, content in first.items() if UNFINISHED not in name}
+    assert contents(tmp_path / "out") == kept | {"broken.png": (tmp_path / "out/broken.png").read_bytes()}
+
+
+@pytest.mark.parametrize("change", ["their file", "edited", "another seed", "another model", "new input"])
+def test_an_unfinished_run_replaces_only_its_own_files(purify, tmp_path, change, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(Output, "finish", lambda _: None)
+        purify("out")
+    if change == "their file":
+        Image.new("RGB", (4, 4)).save(tmp_path / "in/late.png")
+    if change == "another model":
+        describe(tmp_path / "model", "noise", {"sigma": 0.2})
+    edited = {"their file": "out/late.png", "edited": "out/a b.PNG", "new input": "in/a b.PNG"}
+    if change in edited:
+        Image.new("RGB", (5, 5)).save(tmp_path / edited[change])
+    before = contents(tmp_path)
+    if change == "new input":
+        purify("out")
+        assert Image.open(tmp_path / "out/a b.PNG").size == (5, 5)
+    else:
+        with pytest.raises(SystemExit, match="never overwritten"):
+            purify("out", *["--seed", "1"] * (change == "another seed"))
+        assert contents(tmp_path) == before
+
+
+def test_a_killed_run_continues_to_what_an_unbroken_one_writes(purify, tmp_path):
+    for number in range(150):
+        Image.new("RGB", (200, 200), (number, 0, 0)).save(tmp_path / f"in/{number}.png")
+    command = ["-c", "from robustpath.cli import main; main()", "purify", "model", "in", "killed", "--seed", "1"]
+    with subprocess.Popen([sys.executable, *command], cwd=tmp_path) as process:
+        while not (tmp_path / "killed/1.png").exists() and process.poll() is None:
+            time.sleep(0.001)
+        process.kill()
+    early = {file: file.stat().st_ino for file in (tmp_path / "killed").glob("*.png")}
+    for out in ("killed", "unbroken"):
+        purify(out, "--seed", "1")
+    assert 0 < len(early) < 150 and all(file.stat().st_ino == number for file, number in early.items())
+    assert contents(tmp_path / "killed") == contents(tmp_path / "unbroken")
+
+
+def test_with_a_seed_an_image_comes_out_the_same_among_any_others(phantom):
+    purify = Windowed(DiffPure(compact_diffusion().eval(), 50, 2), 24, torch.device("cpu"), seed=1)
+    large, others = np.concatenate(phantom.tiles[:4]), {str(row): phantom.tiles[row] for row in range(5)}
+    alone = [purify({name: image})[0] for name, image in (("3", others["3"]), ("large", large))]
+    together = purify({"twin": large, **others, "large": large})
+    assert np.array_equal(together[4], alone[0]) and np.array_equal(together[-1], alone[1])
+    assert not np.array_equal(together[0], together[-1])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"resolutionunit": "CENTIMETER"},
+        {"imagej": True, "metadata": {"unit": "um"}},
+        {"resolutionunit": "INCH", "extratags": [("Orientation", "H", 1, 6, True)]},
+    ],
+)
+def test_a_tiff_keeps_the_size_of_its_pixels(purify, tmp_path, phantom, options):
+    tifffile.imwrite(tmp_path / "in/scan.tiff", phantom.tiles[0], resolution=((100_000, 5), (7, 3)), **options)
+    purify("out")
+    before, after = (Image.open(tmp_path / side / "scan.tiff").tag_v2 for side in ("in", "out"))
+    across, down = (283, 282) if "extratags" in options else (282, 283)
+    assert (after[across], after[down], after[296]) == (before[282], before[283], before[296])
+    assert ("unit=um" in after.get(270, "")) == ("imagej" in options)

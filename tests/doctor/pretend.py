@@ -108,5 +108,7 @@ class Pretending(TorchFunctionMode):
 
 @contextmanager
 def pretending(most_rows=10**9):
-    with mock.patch("torch.Generator", Generator), Pretending(most_rows) as mode:
+    # A backward pass runs outside the mode, so what it recomputes names the true device.
+    unchecked = mock.patch("torch.utils.checkpoint._CheckpointFrame.check_recomputed_tensors_match")
+    with mock.patch("torch.Generator", Generator), unchecked, Pretending(most_rows) as mode:
         yield mode

@@ -16,12 +16,14 @@ from robustpath.config.presets import preset_text
 from robustpath.data.collection import MIXED_INTO_FOLDS
 from robustpath.data.tileset import TileSet
 from robustpath.errors import UserError
-from robustpath.pipeline.preflight import check_on_tiles, check_without_tiles
+from robustpath.pipeline.disk import disk_by_stage, peak
+from robustpath.pipeline.preflight import check_on_tiles, check_without_tiles, large_weights
+from robustpath.pipeline.sizes import expected_sizes
 from robustpath.training.memory import require_room
 
 ONE_MODEL = [
     "classifiers={net: {arch: dct_tiny}}",
-    *(f"{section}={{}}" for section in ("purifiers", "hardened", "attacks", "adaptive")),
+    *(f"{section}={{}}" for section in ("purifiers", "hardened", "attacks", "adaptive", "certify")),
 ]
 
 
@@ -122,3 +124,36 @@ def test_folds_never_test_your_own_model_on_its_training_tiles(phantom):
     mixed = TileSet(phantom.tiles, phantom.index, replace(phantom.about, notes=[MIXED_INTO_FOLDS]))
     with pytest.raises(UserError, match="tested on the tiles marked for training"):
         check_on_tiles(params, mixed)
+
+
+@pytest.mark.parametrize("defence", ["sawr", "joint"])
+def test_a_purifier_with_its_noise_in_the_latent_is_refused_a_certificate(defence):
+    with pytest.raises(UserError, match=r"certify\.noisy\.defence: its noise is not on the pixels"):
+        check_without_tiles(params_of("smoke", f"certify.noisy.defence={defence}"))
+    check_without_tiles(params_of("smoke", f"certify.noisy.defence={defence}", "purifiers.sawr.pixel_noise=0.25"))
+
+
+def test_a_budget_out_of_reach_is_named_before_the_run(capsys):
+    check_without_tiles(params_of("smoke"))
+    assert "certify.noisy: L-inf 8/255 cannot be certified" in capsys.readouterr().out
+    with pytest.raises(UserError, match=r"certify\.noisy\.eps: L-inf 8/255 cannot be certified"):
+        check_without_tiles(params_of("smoke", "certify.noisy.eps=8/255"))
+
+
+def test_too_little_disk_stops_the_run_before_the_download(monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=30e9))
+    with pytest.raises(UserError, match=r"needs about 32\.3 GB more disk, and 30\.0 GB is free"):
+        check_without_tiles(params_of("smoke", *ONE_MODEL, "data={source: pathmnist, size: 224}"))
+    check_without_tiles(params_of("smoke", *ONE_MODEL, "data={source: pathmnist, size: 128}"))
+
+
+def test_the_papers_run_fits_in_50_gb_unless_it_keeps_every_purified_tile():
+    with torch.device("meta"):
+        model = random_v15()
+    model.unet.save_config("v15/unet")
+    model.codec.vae.save_config("v15/vae")
+    needed = []
+    for keep in ("false", "true"):
+        params = params_of("sawr-paper", "backbone.model=v15", f"evaluation.keep_purified={keep}")
+        needed.append(peak(params, disk_by_stage(params, expected_sizes(params.data), large_weights(params))) / 1e9)
+    assert 30 < needed[0] < 50 and needed[1] > 100

@@ -1,9 +1,11 @@
 """The smoke preset through real `dvc repro`. The tests edit one workspace in turn, as a user would."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -12,6 +14,7 @@ from networkx import descendants
 
 import robustpath
 from robustpath.config.loading import load_params
+from robustpath.evaluation.storage import load_trials
 from robustpath.pipeline.plans import plans
 
 CHECKOUT = Path(__file__).parents[2]
@@ -66,6 +69,29 @@ def test_the_saved_models_compose_and_pass_gradients(smoke):
     tiles = torch.rand(2, 3, 16, 16, requires_grad=True)
     classifier(purifier(tiles)).sum().backward()
     assert tiles.grad.any() and not classifier.training and not purifier.training
+
+
+def test_the_certificates_reach_the_report_and_the_saved_evaluation(smoke):
+    table = pd.read_csv(smoke / "reports/tables/certified.csv")
+    assert (table.entry.tolist(), table.in_reach.tolist(), set(table.n)) == (["noisy"] * 2, [True, False], {8})
+    assert robustpath.load_evaluation(smoke / "data/evaluation").radii().draws.between(200, 300).all()
+
+
+def test_the_tiles_are_held_once_and_purified_tiles_come_back_from_their_seeds(smoke):
+    assert (smoke / "data/tiles/tiles.npy").stat().st_nlink == 2
+    stored = [trial for trial in load_trials(smoke / "data/purified/sawr") if trial.condition.classifier == "resnet50"]
+    ids = robustpath.load_evaluation(smoke / "data/evaluation").tiles["id"].tolist()
+    for trial, attack in zip(stored, ({}, {"classifier": "resnet50", "attack": "pgd"}), strict=False):
+        again = dict(robustpath.purified_tiles(smoke.folder, "sawr", **attack))
+        assert list(again) == ids[: len(trial)]
+        assert np.abs(np.stack([*again.values()]).astype(int) - trial.purified).mean() < 0.01
+
+
+def test_the_doctor_finds_no_fault_and_estimates_every_stage(smoke):
+    said = smoke.run("robustpath", "doctor")
+    planned = [name for name, plan in plans(load_params(smoke / "params.yaml")).items() if plan.settings]
+    assert all(re.search(rf"^{name} +[\d.]+ (s|min) +[\d.]+ [MG]B +[\d.]+ MB$", said, re.MULTILINE) for name in planned)
+    assert said.rstrip().endswith("No fault was found.")
 
 
 def test_dvc_waits_for_every_input_that_a_stage_reads(smoke):

@@ -168,7 +168,7 @@ def code_of(name):
         ("losses/sawr.py", "distill@*"),
         ("training/teacher.py", f"{CHECKS} teacher"),
         ("training/loop.py", f"{CHECKS} {TRAINING}"),
-        ("data/sources/*", "fetch"),
+        ("data/sources/*", f"{CHECKS} fetch"),
         ("pipeline/running.py", ""),
     ],
 )

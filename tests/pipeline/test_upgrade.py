@@ -1,6 +1,7 @@
 """A real workspace of the first release, through `robustpath upgrade` and real DVC."""
 
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -80,3 +81,16 @@ def test_new_pipeline_files_beside_the_old_lock_ask_for_the_upgrade(old, workspa
     new = workspace_at(tmp_path / "new")
     shutil.copyfile(old / "dvc.lock", new / "dvc.lock")
     assert "run `robustpath upgrade`" in new.run("python", "-m", "stages.plan", fails=True)
+
+
+def test_the_models_of_the_second_release_are_kept_in_every_run(old, capsys):
+    """The lock is what that release's `robustpath upgrade` wrote for this workspace."""
+    shutil.copyfile(Path(__file__).parents[1] / "fixtures/format-1-under-0a96266.lock", "dvc.lock")
+    shutil.rmtree("data/watch")
+    shutil.copytree(".", "data/runs/seed1", ignore=shutil.ignore_patterns(".git", "runs"))
+    old.set("seeds=2", "classifiers.wasa.noise={}")
+    main(["upgrade"])
+    assert "will train classifier@wasa, and" in capsys.readouterr().out
+    for folder, stale in ((".", {"classifier@wasa"}), ("data/runs/seed1", set())):
+        with chdir(folder), Repo(".") as repo:
+            assert set(repo.status(TRAINED)) == stale

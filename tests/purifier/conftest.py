@@ -1,16 +1,14 @@
 import pytest
 
-from robustpath.config.purifier import Autoencoder, Backbone, Teacher
-from robustpath.defences.diffusion.codec import compact_codec
+from robustpath.config.purifier import Backbone, Teacher
+from robustpath.doctor.stand_ins import compact_diffusion
 from robustpath.training.backbones import pretrained_codec, untuned_teacher
 
 
 @pytest.fixture
 def compact():
     """Makes a compact diffusion model with random weights."""
-    return lambda: untuned_teacher(
-        Backbone(), Teacher(widths=(8, 16)), compact_codec(Autoencoder(width=8), None)
-    ).eval()
+    return lambda: compact_diffusion().eval()
 
 
 @pytest.fixture(scope="module", params=["epsilon", "v_prediction"])

@@ -30,7 +30,7 @@ def save_diffusion_defence(defence: DiffusionDefence, folder: Path, tile_size: i
     """With `base`, a teacher that it differs from by at most an adapter, only that adapter is written."""
     diffusion = defence.diffusion
     kind = next(name for name, kind in KINDS.items() if type(defence) is kind)
-    settings = {key: vars(defence)[key] for key in ("timestep", "steps", "pixel_noise") if key in vars(defence)}
+    settings = {key: value for key, value in vars(defence).items() if key in ("timestep", "steps", "pixel_noise")}
     more: dict[str, Any] = {"tile_size": tile_size, "resolution": diffusion.codec.resolution}
     if base is None:
         merge_adapter(diffusion.unet)

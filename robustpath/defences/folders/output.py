@@ -90,7 +90,8 @@ def _encoded(pixels: np.ndarray, name: str, scale: dict[str, Any]) -> bytes:
         return as_png(pixels)
     stream = io.BytesIO()
     if name.endswith(TIFF_SUFFIXES):
-        tifffile.imwrite(stream, pixels, photometric="rgb", **{"metadata": None} | scale)
+        options: dict[str, Any] = {"photometric": "rgb", "metadata": None} | scale
+        tifffile.imwrite(stream, pixels, **options)
     else:
         Image.fromarray(pixels).save(stream, name.rpartition(".")[2])
     return stream.getvalue()
