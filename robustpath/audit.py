@@ -131,8 +131,9 @@ def _lab_settings(arguments: argparse.Namespace) -> Lab:
 
 def _smoothing(arguments: argparse.Namespace) -> Smoothing | None:
     given = {key: value for key in ("draws", "alpha") if (value := vars(arguments)[key]) is not None}
+    given |= {"early_stopping": False} if arguments.no_early_stopping else {}
     if given and arguments.certify is None:
-        raise UserError("--draws and --alpha apply to certificates; add --certify")
+        raise UserError("--draws, --alpha and --no-early-stopping apply to certificates; add --certify")
     return None if arguments.certify is None else Smoothing(sigma=arguments.certify, **given)
 
 

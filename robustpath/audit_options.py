@@ -53,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--certify", metavar="SIGMA", help="prove each --eps by randomised smoothing, with noise of this deviation")
     add("--draws", metavar="N", help="the most noisy copies for one tile; default: 10000")
     add("--alpha", metavar="P", help="the chance that one tile's certificate is wrong; default: 0.001")
+    add("--no-early-stopping", action="store_true", help="give every tile all the draws, for its largest radius")
     add = parser.add_argument_group("the run").add_argument
     add("--seed", type=_count, default=0)
     add("--device", help="default: cuda, then mps, then cpu")

@@ -125,7 +125,7 @@ def _purify(arguments: argparse.Namespace) -> None:
     print(f"{arguments.out} holds {count:,} purified image{'s' * (count != 1)}.")
     if skipped:
         print(*map(printable, skipped), sep="\n", file=sys.stderr)
-        raise UserError(f"{len(skipped):,} could not be read; mend them, and run the same command for those alone")
+        raise UserError(f"{len(skipped):,} could not be read; mend or remove them, and run the same command again")
 
 
 def _export(arguments: argparse.Namespace) -> None:

@@ -41,7 +41,9 @@ def explained() -> Iterator[None]:
         if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
             sys.exit("error: the disk is full; finished work is intact, so free some space and run the command again")
         if type(error).__name__ == "OutOfMemoryError":
-            sys.exit("error: the GPU is out of memory, even for one tile at a time; free it, or lower `draws`")
+            sys.exit(
+                "error: the GPU is out of memory, even with smaller batches; free it, or lower an attack's `draws`"
+            )
         if isinstance(error, OSError) and error.errno:
             sys.exit(f"error: {error}")
         raise

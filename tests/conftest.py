@@ -61,7 +61,7 @@ def write_stable_diffusion():
     from diffusers import AutoencoderKL, ControlNetModel, PNDMScheduler, StableDiffusionPipeline, UNet2DConditionModel
     from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
-    def write(folder, prediction="epsilon"):
+    def write(folder, prediction="epsilon", vae_levels=2):
         torch.manual_seed(1)
         unet = UNet2DConditionModel(
             sample_size=8,
@@ -74,9 +74,9 @@ def write_stable_diffusion():
             norm_num_groups=4,
         )
         vae = AutoencoderKL(
-            block_out_channels=(8, 8),
-            down_block_types=("DownEncoderBlock2D",) * 2,
-            up_block_types=("UpDecoderBlock2D",) * 2,
+            block_out_channels=(8,) * vae_levels,
+            down_block_types=("DownEncoderBlock2D",) * vae_levels,
+            up_block_types=("UpDecoderBlock2D",) * vae_levels,
             norm_num_groups=4,
         )
         vocabulary = {"<|startoftext|>": 0, "<|endoftext|>": 1, "a</w>": 2, "b</w>": 3}

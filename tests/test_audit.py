@@ -116,3 +116,17 @@ def test_a_mistake_gets_one_line_in_the_commands_own_words(line, message):
     with pytest.raises(SystemExit, match=f"^error: .*{message}") as caught:
         audit(f"--out out {line}")
     assert "\n" not in str(caught.value) and "params.yaml" not in str(caught.value)
+
+
+def test_it_certifies_and_names_a_mistake_by_its_option(capsys):
+    start = f"net.py:build tiles --weights net.pt --changes none {QUICK} --out out"
+    for mistake, message in (("--draws 200", "add --certify"), ("--certify x", "--certify: write a number")):
+        with pytest.raises(SystemExit, match=message):
+            audit(f"{start} {mistake}")
+    audit(f"{start} --eps 1/255 16/255 --certify 0.25 --draws 300 --alpha 0.01 --no-early-stopping")
+    result = load_evaluation("out/evaluation")
+    assert "L-inf 16/255 cannot be certified" in capsys.readouterr().out and set(result.radii().draws) == {400}
+    assert result.certified()[["sigma", "alpha", "in_reach"]].values.tolist() == [
+        [0.25, 0.01, True],
+        [0.25, 0.01, False],
+    ]

@@ -13,7 +13,15 @@ from robustpath.evaluation.records import Certificates, CertifiedBudget, Evaluat
 
 NAMES = ["entry", "classifier", "defence", "sigma", "alpha"]
 CERTIFIED = [*NAMES, "norm", "eps", "rounded", "radius", "in_reach", "n", "certified", "ci_low", "ci_high", "interval"]
-CERTIFIED += ["clean_accuracy", "attacked_n", "attacked", "certified_of_attacked", "doubt"]
+CERTIFIED += [
+    "clean_accuracy",
+    "attacked_n",
+    "attacked",
+    "certified_of_attacked",
+    "sensitivity",
+    "specificity",
+    "doubt",
+]
 RADII = ["id", "group", "label", *NAMES, "prediction", "abstains", "radius", "linf_budget", "draws"]
 
 
@@ -48,6 +56,20 @@ class Proof:
 
     def accuracy(self, budget: CertifiedBudget) -> Estimate:
         return self.scoring.accuracy(self.certified(budget))
+
+    def rates(self, budget: CertifiedBudget) -> dict[str, Estimate]:
+        """The share of the positive tiles that is certified right, and that of the others."""
+        return self.scoring.rates(self.certified(budget))
+
+    @property
+    def ignores_threshold(self) -> bool:
+        return self.scoring.evaluation.thresholds(self.records.classifier, self.records.defence) is not None
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether the classifier is the defence's own retrained copy."""
+        facts = self.scoring.evaluation.defences.get(self.records.defence)
+        return bool(facts and facts.joint)
 
     def attacked(self, budget: CertifiedBudget) -> np.ndarray:
         """A tile that a smaller budget of the same kind fools is fooled."""
@@ -90,7 +112,9 @@ def _names(records: Certificates) -> dict[str, Any]:
 def _rows(proof: Proof) -> Iterator[dict[str, Any]]:
     for budget in proof.records.budgets:
         row = _names(proof.records) | vars(budget) | {"n": len(proof.clean), "attacked_n": proof.attacked_count}
-        row |= proof.accuracy(budget).columns("certified") if budget.in_reach else {}
+        if budget.in_reach:
+            row |= proof.accuracy(budget).columns("certified")
+            row |= {name: rate.value for name, rate in proof.rates(budget).items()}
         if count := proof.attacked_count:
             row["attacked"] = proof.attacked(budget).mean()
             row["certified_of_attacked"] = proof.certified(budget)[:count].mean() if budget.in_reach else np.nan

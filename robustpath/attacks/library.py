@@ -4,6 +4,7 @@ import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from robustpath.attacks.base import STRONG_STEPS, Attack, Attacked
@@ -44,6 +45,8 @@ class LibraryAttack(Attack[Ball]):
             attack.set_mode_targeted_by_label(quiet=True)
         try:
             attacked = attack(tiles.clone(), labels).detach()
+        except torch.OutOfMemoryError:
+            raise  # the runner goes on with fewer tiles
         except (IndexError, ValueError, TypeError, AssertionError, RuntimeError) as error:
             raise UserError(
                 f"method: torchattacks' {kind.__name__} fails on this model with {target.classes} classes "

@@ -27,7 +27,7 @@ INTRODUCTION = """\
 | Preset | What it runs |
 |---|---|
 | `demo` | The whole pipeline on synthetic tiles, with no download |
-| `smoke` | Every stage with tiny models; its numbers mean nothing |
+| `smoke` | Every kind of training and attack, with tiny models; its numbers mean nothing |
 | `kather` | The [reference run](results.md) |
 | `robust` | The [robust classifier](hardening.md) on the reference tiles, with no purifier |
 | `certified` | Two [certified](certificates.md) models on the reference tiles |

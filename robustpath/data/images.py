@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import IO, Any
@@ -40,32 +40,36 @@ def is_image_member(name: str) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES and not any(map(is_system_name, path.parts))
 
 
-def find_files(folder: Path) -> list[Path]:
-    """Every file below `folder` but the system's own, sorted."""
+def _refuse(cause: str) -> None:
+    raise UserError(cause)
+
+
+def find_files(folder: Path, on_fault: Callable[[str], None] = _refuse) -> list[Path]:
+    """Every file below `folder` but the system's own, sorted. `on_fault` is told of what cannot be listed."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder; name the folder that holds the images")
+    return sorted(_walk(folder, on_fault), key=lambda path: path.parts)
+
+
+def _walk(folder: Path, on_fault: Callable[[str], None]) -> Iterator[Path]:
     try:
-        return sorted(_walk(folder), key=lambda path: path.parts)
-    except PermissionError as error:
-        raise UserError(f"{error.filename} cannot be opened; give yourself permission to read it") from None
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    with os.scandir(folder) as listing:
-        children = [child for child in listing if not is_system_name(child.name)]
+        with os.scandir(folder) as listing:
+            children = [child for child in listing if not is_system_name(child.name)]
+    except PermissionError:
+        return on_fault(f"{folder} cannot be opened; give yourself permission to read it")
     for child in children:
         path = folder / child.name
         if child.is_file():
             yield path
         elif child.is_dir(follow_symlinks=False):
-            yield from _walk(path)
+            yield from _walk(path, on_fault)
         elif child.is_dir():
-            raise UserError(
+            on_fault(
                 f"{path} is a link to a folder, and new files behind it would go unnoticed; "
                 "make it a real folder, which may hold links to files"
             )
         elif child.is_symlink():
-            raise UserError(f"{path} is a link to a file that does not exist; mend or remove it")
+            on_fault(f"{path} is a link to a file that does not exist; mend or remove it")
 
 
 def find_images(folder: Path) -> list[Path]:

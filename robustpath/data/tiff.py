@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 from PIL import ExifTags, Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPageSeries
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT, TiffFile, TiffPageSeries
 
 from robustpath.errors import UserError
 
@@ -22,6 +22,7 @@ TOO_DARK = "has 16 bits but uses at most 12, so it reads as black; save it with 
 _MAX_SAMPLES = 2**28
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _FAX = (2, 3, 4)  # their names differ between versions of tifffile
+_MICRONS = ("\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "um")
 _SIDE_PICTURE = re.compile("label|macro|overview|thumbnail", re.IGNORECASE)
 _STAIN = re.compile(r"dapi|hoechst|fitc|tritc|gfp|alexa|opal|\bcy\d|matoxylin|eosin|\bdab\b", re.IGNORECASE)
 
@@ -69,13 +70,19 @@ class Tiff:
 
     def scale(self) -> dict[str, Any]:
         """The size of a pixel, as the arguments with which `tifffile.imwrite` states it for the upright image."""
-        tags, unit = self._page.tags, (self._container.imagej_metadata or {}).get("unit")
-        resolution = [tags.valueof(name) for name in ("XResolution", "YResolution")]
+        tags, order = self._page.tags, -1 if self._page.tags.valueof("Orientation", 1) > 4 else 1
+        for pixels in self._ome("Pixels")[:1]:
+            sizes = [float(pixels.get(f"PhysicalSize{axis}", 0)) for axis in "XY"]
+            if min(sizes) > 0 and pixels.get("PhysicalSizeXUnit", _MICRONS[0]) in _MICRONS:
+                return {"resolution": [1e4 / size for size in sizes][::order], "resolutionunit": RESUNIT.CENTIMETER}
+        resolution, unit = [tags.valueof(name) for name in ("XResolution", "YResolution")], self._page.resolutionunit
         if not all(isinstance(each, tuple) and len(each) == 2 and each[1] for each in resolution):
             return {}
-        is_turned = tags.valueof("Orientation", 1) > 4
-        found = {"resolution": resolution[:: -1 if is_turned else 1], "resolutionunit": self._page.resolutionunit}
-        return found | ({"imagej": True, "metadata": {"unit": unit}} if unit else {})
+        found = {"resolution": resolution[::order], "resolutionunit": unit if unit in list(RESUNIT) else RESUNIT.NONE}
+        if own := (self._container.imagej_metadata or {}).get("unit"):  # ImageJ keeps its unit in the description
+            escaped = re.sub(r"[^ -~]", lambda letter: f"\\u{ord(letter[0]):04X}", str(own))
+            return found | {"imagej": True, "metadata": {"unit": escaped}}
+        return found
 
     def _refusal(self, cause: str) -> UserError:
         return UserError(f"{self._name} {cause}")

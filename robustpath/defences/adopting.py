@@ -19,7 +19,7 @@ from robustpath.runtime.seeds import Randomness, is_random
 GivenDefence = str | os.PathLike[str] | Callable[[Tensor], Tensor]
 
 
-class _Function(Defence):
+class FunctionDefence(Defence):
     takes_generator = False
 
     def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
@@ -47,7 +47,7 @@ def adopt_defence(given: GivenDefence, tiles: Tensor) -> Defence:
         return resolve_name(home)(**entry.model_dump(include=keys))
     if isinstance(given, Defence):
         return copy.deepcopy(given)
-    defence = _Function(copy.deepcopy(given) if isinstance(given, nn.Module) else given).to(tiles.device).eval()
+    defence = FunctionDefence(copy.deepcopy(given) if isinstance(given, nn.Module) else given).to(tiles.device).eval()
     try:
         with torch.no_grad():
             shape = defence(tiles).shape

@@ -1,6 +1,5 @@
 """The table of each stage's time, memory and disk."""
 
-import shutil
 import subprocess
 import sys
 import time
@@ -10,7 +9,7 @@ from functools import cache
 from robustpath.config.params import Params
 from robustpath.doctor.meters import Cost
 from robustpath.doctor.timing import Timer
-from robustpath.pipeline.disk import disk_by_stage, peak
+from robustpath.pipeline.disk import disk_by_stage, free_bytes, peak
 from robustpath.pipeline.plans import plans
 from robustpath.pipeline.preflight import large_weights
 from robustpath.pipeline.sizes import expected_sizes, published_sizes
@@ -42,7 +41,7 @@ def estimate_lines(params: Params, compute: Compute) -> Iterator[str]:
         memory = start.memory + ALLOCATOR_SLACK * cost.memory if compute.device.type == "cpu" else cost.memory
         kept = disks[stage].kept if stage in disks else 0
         yield f"{stage:{width}}{duration(seconds):>10}{_size(memory):>12}{_size(kept):>10}"
-    runs, free = 1 + len(params.repeats), shutil.disk_usage(".").free
+    runs, free = 1 + len(params.repeats), free_bytes()
     whole = f"{duration(total * runs):>10}{'':12}{_size(peak(params, disks)):>10}"
     yield f"{'All' + f', {runs} runs' * (runs > 1):{width}}{whole} at its peak; {_size(free)} is free"
     yield "Downloads are left out. An attack's time depends on how many tiles resist, which is a guess here."

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from robustpath.attacks.target import Target
 from robustpath.classifiers.model import TileClassifier
+from robustpath.classifiers.own_files import own_classes
 from robustpath.config.base import NONE
 from robustpath.config.defence import KEYS_BY_KIND
 from robustpath.config.params import Params
@@ -51,7 +52,8 @@ def bytes_of(model: nn.Module) -> int:
 class Timer:
     def __init__(self, params: Params, sizes: Sizes, compute: Compute) -> None:
         self.params, self.sizes, self.compute = params, sizes, compute
-        own = next((list(entry.classes) for entry in params.classifiers.values() if entry.classes), None)
+        named = (entry.classes or own_classes(entry) for entry in params.classifiers.values())
+        own = [*next(filter(None, named), ())]
         counts = {"train": sizes.train, "val": FEW_TILES, "test": params.evaluation.chunk}
         self.store = synthetic_tiles(params.data.size, counts, own or [str(number) for number in range(sizes.classes)])
         self.weights: dict[str, Weights] = {}

@@ -90,7 +90,7 @@ def assess(
         each.attack.settings(bare, each.perturbation)  # a mistake shows before any long work
 
     balls = [each.perturbation for each in attacks if isinstance(each.perturbation, Ball)]
-    provable = _provable([bare, *defended], balls, smoothing, announce) if smoothing else []
+    provable = _provable([bare, *defended], balls, smoothing, announce) if smoothing else {}
     trials = runner.clean([bare, *defended])
     announce(f"Clean accuracy: {trials[0].share_naming(runner.tiles.labels).mean():.1%} of {len(tiles):,} tiles.")
     models = _fingerprint([bare, *defended], trials) if cache else ""
@@ -132,17 +132,11 @@ def assess(
     changes = list(chain(*singles))
     lab_trials = score_lab_changes(resuming((changes, lab_attacks)), changes, [bare, *defended], lab_attacks)
 
-    certificates = [
-        certify(
-            resuming((balls, smoothing)),
-            CLASSIFIER + f"-{target.defence_name}" * target.is_defended,
-            target,
-            balls,
-            smoothing,
-        )
-        for target in provable
-        if smoothing
-    ]
+    certificates = []
+    for target, logits in provable.items():  # those under noise tell apart two models that agree on clean tiles
+        assert smoothing
+        name = CLASSIFIER + f"-{target.defence_name}" * target.is_defended
+        certificates.append(certify(resuming((balls, smoothing, logits)), name, target, balls, smoothing))
     timing = {"seconds": round(time.monotonic() - began, 1), "device": compute.device_name, "versions": versions}
     return Evaluation(
         tiles.about,
@@ -162,19 +156,20 @@ def assess(
 
 def _provable(
     targets: Sequence[Target], balls: Sequence[Ball], smoothing: Smoothing, announce: Callable[[str], None]
-) -> list[Target]:
-    """Says before any long work which defences and budgets get no certificate."""
+) -> dict[Target, list[Any]]:
+    """Each with its logits under one noise. Says before any long work what gets no certificate."""
     try:
-        smoothed(targets[0], smoothing)
+        fit = (target for target in targets if not target.defence.has_noise_elsewhere)
+        provable = {target: smoothed(target, smoothing).tried_on(target.sample).tolist() for target in fit}
         budgets = budgets_to_certify(balls, targets[0].sample[0].numel(), smoothing)
     except UserError as error:
         raise UserError(f"certify: {error}") from None
     for line in out_of_reach(list(budgets), smoothing):
         announce(f"{line}.")
     for target in targets:
-        if target.defence.has_noise_elsewhere:
+        if target not in provable:
             announce(f"{target.defence_name} gets no certificate: {NOISE_ELSEWHERE}.")
-    return [target for target in targets if not target.defence.has_noise_elsewhere]
+    return provable
 
 
 def _fingerprint(targets: Sequence[Target], clean: Sequence[Trial]) -> str:

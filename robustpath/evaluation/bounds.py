@@ -10,6 +10,7 @@ from robustpath.config.certify import VOTES, Smoothing
 
 # A budget is given up once a share this unlikely would not certify it. That can lose a certificate, never make one.
 LONG_SHOT = 0.1
+CLOSE_VOTE, MOST_VOTES = 0.01, 3200
 
 
 class Bound(NamedTuple):
@@ -26,6 +27,14 @@ def lowest_share(agreeing: float, draws: int, alpha: float) -> float:
 
 def highest_share(agreeing: int, draws: int, alpha: float) -> float:
     return 1 - lowest_share(draws - agreeing, draws, alpha)
+
+
+def clear_vote(count: Callable[[int], np.ndarray]) -> np.ndarray:
+    """Each class's votes. The draws are doubled for as long as the lead could be luck, up to a limit."""
+    votes = count(VOTES)
+    while votes.sum() < MOST_VOTES and lowest_share(votes.max(), np.sort(votes)[-2:].sum(), CLOSE_VOTE) <= 0.5:
+        votes = votes + count(votes.sum())
+    return votes
 
 
 def bound_tile(count: Callable[[int], np.ndarray], label: int, radii: Sequence[float], smoothing: Smoothing) -> Bound:

@@ -14,7 +14,7 @@ from robustpath.config.certify import VOTES, Smoothing
 from robustpath.data.batches import labelled_batch
 from robustpath.defences.smoothing import Smoothed
 from robustpath.errors import UserError
-from robustpath.evaluation.bounds import bound_tile, highest_share
+from robustpath.evaluation.bounds import bound_tile, clear_vote, highest_share
 from robustpath.evaluation.checks import CERTIFICATES_HOLD, LIVE_GRADIENTS, verdict_on
 from robustpath.evaluation.records import Certificates, CertifiedBudget, Check
 from robustpath.evaluation.runner import Runner
@@ -54,7 +54,9 @@ def smoothed(target: Target, smoothing: Smoothing) -> Smoothed:
     if target.has_random_classifier:
         raise UserError("the classifier has noise of its own, so nothing can be proved of it; switch that off")
     denoiser = target.defence if target.is_defended else None
-    return Smoothed(target.classifier, smoothing.sigma, denoiser, batch_size=target.batch)
+    model = Smoothed(target.classifier, smoothing.sigma, denoiser, batch_size=target.batch)
+    model.tried_on(target.sample)
+    return model
 
 
 def certify(runner: Runner, name: str, target: Target, balls: Sequence[Ball], smoothing: Smoothing) -> Certificates:
@@ -113,7 +115,7 @@ def _attacked(few: Runner, name: str, target: Target, model: Smoothed, ball: Bal
             found = attack(under_noise, clean, labels[rows], ball, TileGenerators.of(clean, seed, "attack"))
             ball.verify(to_pixels(clean), to_pixels(found.tiles) if ball.rounded else to_levels(found.tiles))
             fresh = zip(found.tiles, _generators(clean, seed, "scoring"), strict=True)
-            counts[rows] = [model.counts(tile, VOTES, generator) for tile, generator in fresh]
+            counts[rows] = [clear_vote(partial(model.counts, tile, generator=generator)) for tile, generator in fresh]
             dead[rows] = found.measures["dead_gradient"].cpu().numpy()
         return {"counts": counts, "dead_gradient": dead, "was_attacked": is_right}
 
@@ -127,8 +129,8 @@ def _checks(subject: str, budget: CertifiedBudget, smoothing: Smoothing, bounds:
     checks = [verdict_on(LIVE_GRADIENTS, subject, dead > 0, count, detail)]
     if budget.in_reach:
         rows = np.flatnonzero((bounds["radii"][:count] >= budget.radius) & found["was_attacked"])
-        kept = found["counts"][rows, bounds["votes"][rows]]
-        lost = sum(highest_share(votes, VOTES, smoothing.alpha) < 0.5 for votes in kept)
+        each = zip(found["counts"][rows], bounds["votes"][rows], strict=True)
+        lost = sum(highest_share(counts[vote], counts.sum(), smoothing.alpha) < 0.5 for counts, vote in each)
         detail = f"Triage overturned the vote on {lost} of {len(rows)} certified tiles."
         checks.append(verdict_on(CERTIFICATES_HOLD, subject, lost > 0, len(rows), detail))
     return checks

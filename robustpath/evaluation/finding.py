@@ -11,7 +11,7 @@ from robustpath.data.tileset import TileSet
 from robustpath.errors import UserError, few
 from robustpath.evaluation.decisions import positive_probability, require_both_sides, youden_threshold
 from robustpath.evaluation.scoring import score
-from robustpath.runtime.job import spans_of
+from robustpath.runtime.memory import Shrinking
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +48,11 @@ class Finding:
         if not isinstance(tiles := self.threshold, TileSet):
             return tiles
         if (pair := (target.name, target.defence_name)) not in self._chosen:
-            batches = (tiles.tiles[span] for span in spans_of(len(tiles), target.batch))
-            found = np.concatenate([score([target], each, each, 1, seed)[0].probabilities[:, 0] for each in batches])
+
+            def probabilities(span: slice) -> np.ndarray:
+                return score([target], batch := tiles.tiles[span], batch, 1, seed)[0].probabilities[:, 0]
+
+            found = np.concatenate([*Shrinking(target.batch).over(slice(0, len(tiles)), probabilities)])
             scores = positive_probability(found, self.is_positive)
             self._chosen[pair] = youden_threshold(self.is_positive[tiles.labels], scores)
         return self._chosen[pair]

@@ -11,11 +11,12 @@ from robustpath.errors import UserError
 from robustpath.evaluation.records import example_count
 from robustpath.evaluation.runner import BRIEF_SHARE, FAILURES_KEPT
 from robustpath.pipeline import paths
-from robustpath.pipeline.linking import can_link
+from robustpath.pipeline.linking import cache_takes_room, can_link
 from robustpath.pipeline.sizes import Sizes
 from robustpath.pipeline.workload import Work, workload
 
 TILE_ROW, RECORD, CSV_ROW, PAGES = 50, 100, 130, 3e6  # bytes
+NEARLY_ALL = 0.7
 CHECKPOINT = 6  # in trained weights: they and Adam's two moments, twice while a new file replaces the old
 
 
@@ -53,23 +54,33 @@ def disk_by_stage(params: Params, sizes: Sizes, weights: Mapping[str, Weights]) 
 
 
 def peak(params: Params, stages: Mapping[str, Disk]) -> float:
-    """DVC's cache holds a copy of each output. That of the tiles lasts only until a link replaces it."""
+    """DVC's cache may hold a copy of each output. That of the tiles lasts only until a link replaces it."""
     held = highest = 0.0
-    for _ in range(1 + len(params.repeats)):
+    copies, is_linked = 1 + cache_takes_room(), can_link()
+    for run in range(1 + len(params.repeats)):
         for stage, disk in stages.items():
-            highest = max(highest, held + disk.kept + max(disk.passing, disk.kept))
-            held += 2 * disk.kept if stage != "fetch" or not can_link() else disk.kept * (not held)
+            highest = max(highest, held + disk.kept + max(disk.passing, (copies - 1) * disk.kept))
+            held += disk.kept * (not run if stage == "fetch" and is_linked else copies)
     return highest
 
 
 def require_disk(params: Params, sizes: Sizes, weights: Mapping[str, Weights]) -> None:
-    """For the stages that have not run yet."""
-    missing = {stage: each for stage, each in disk_by_stage(params, sizes, weights).items() if not each.folder.exists()}
-    if (needed := peak(params, missing)) > (free := shutil.disk_usage(paths.DATA if paths.DATA.exists() else ".").free):
+    """For the stages whose folders do not yet hold about what they will write."""
+    stages = disk_by_stage(params, sizes, weights)
+    missing = {stage: each for stage, each in stages.items() if _held(each.folder) < NEARLY_ALL * each.kept}
+    if (needed := peak(params, missing)) > (free := free_bytes()):
         raise UserError(
             f"this run needs about {needed / 1e9:,.1f} GB more disk, and {free / 1e9:,.1f} GB is free; free some, or "
             "move the workspace"
         )
+
+
+def free_bytes() -> int:
+    return shutil.disk_usage(paths.DATA if paths.DATA.exists() else ".").free
+
+
+def _held(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
 def _bytes(work: Work, params: Params, sizes: Sizes, stage: str, keeps_all: bool) -> float:

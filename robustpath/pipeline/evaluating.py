@@ -1,6 +1,6 @@
 """From the entries of `params.yaml` to the library's runner and protocols."""
 
-import time
+import timeit
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,6 +32,7 @@ from robustpath.imaging.batches import to_batch
 from robustpath.perturbations import lab_changes_of, perturbation_of
 from robustpath.pipeline.paths import ATTACKED, CLASSIFIERS, PURIFIERS, TILES
 from robustpath.pipeline.running import Stage
+from robustpath.runtime.memory import Shrinking
 
 
 class Evaluator:
@@ -138,13 +139,13 @@ class Evaluator:
 
     @torch.no_grad()
     def _tiles_per_second(self, target: Target) -> float:
-        """In float32 on one chunk: the best of three passes."""
-        tiles, seconds = to_batch(self.runner.tiles.tiles[: self.runner.chunk], target.compute.device), []
-        for _ in range(3):
-            began = time.perf_counter()
-            target.classifier(tiles).cpu()
-            seconds.append(time.perf_counter() - began)
-        return len(tiles) / min(seconds)
+        """In float32 on one chunk, or as much of it as fits: the best of three passes."""
+
+        def speed(span: slice) -> float:
+            tiles = to_batch(self.runner.tiles.tiles[span], target.compute.device)
+            return len(tiles) / min(timeit.repeat(lambda: target.classifier(tiles).cpu(), repeat=3, number=1))
+
+        return next(Shrinking(self.runner.chunk).over(slice(0, self.runner.chunk), speed))
 
 
 def _behind(bare: Target, defence: str) -> Target:

@@ -32,6 +32,21 @@ def can_link() -> bool:
     return False
 
 
+def cache_takes_room() -> bool:
+    """Whether DVC keeps a true copy of each output on this disk, and not a link or a clone, or a cache elsewhere."""
+    from dvc.config import Config
+    from dvc_objects.fs import localfs
+    from dvc_objects.fs.generic import test_links
+
+    settings = Config(".dvc")["cache"]
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        kind, *_ = test_links(
+            [*(settings.get("type") or ["reflink"]), "copy"], localfs, folder, localfs, f"{folder}/file"
+        )
+    elsewhere = Path(settings.get("dir") or ".")
+    return kind == "copy" and (not elsewhere.exists() or elsewhere.stat().st_dev == Path().stat().st_dev)
+
+
 def _link_copies(files: list[Path]) -> None:
     """Only a file with the same bytes is replaced, and the shared one becomes read-only."""
     link, size = TILES.with_name(".tiles-link"), PIXELS.stat().st_size

@@ -14,7 +14,7 @@ from robustpath.evaluation.scoring import scoring_generators
 from robustpath.evaluation.storage import load_trials, read_evaluation
 from robustpath.imaging.batches import to_batch, to_pixels
 from robustpath.pipeline.paths import ATTACKED, EVALUATION, PURIFIERS, TILES
-from robustpath.runtime.compute import compute_on
+from robustpath.runtime.compute import compute_on, exact_kernels
 from robustpath.runtime.memory import Shrinking
 from robustpath.runtime.placing import frozen
 
@@ -62,7 +62,8 @@ def purified_tiles(
 
     def purified(span: slice) -> Iterator[tuple[str, np.ndarray]]:
         generators = scoring_generators(tiles.tiles[span], evaluation.seed)
-        pixels = to_pixels(stored_output(model, to_batch(changed[span], compute.device), generators))
+        with exact_kernels():
+            pixels = to_pixels(stored_output(model, to_batch(changed[span], compute.device), generators))
         return zip(tiles.index["id"].iloc[span], pixels, strict=True)
 
     return (each for part in Shrinking(BATCH).over(slice(0, len(changed)), purified) for each in part)

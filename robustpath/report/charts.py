@@ -103,7 +103,7 @@ def budget_chart(
 def certified_chart(title: str, unit: str, certified: dict[float, float], attacked: dict[float, float]) -> Figure:
     figure = _figure(2.9)
     axes = _lines(figure.subplots())
-    for shares, label, colour in ((attacked, "Attacked: at most", VERMILION), (certified, "Certified: at least", BLUE)):
+    for shares, label, colour in ((attacked, "Attacked", VERMILION), (certified, "Certified", BLUE)):
         if shares:
             axes.plot(list(shares), [100 * share for share in shares.values()], color=colour, label=label)
     if both := [budget for budget in certified if budget in attacked]:

@@ -16,6 +16,7 @@ from robustpath.config.base import NONE
 from robustpath.report.alerts import alerts
 from robustpath.report.wording import (
     case_name,
+    confidence,
     counted,
     flip_size,
     listed,
@@ -100,6 +101,8 @@ def _figures(analysis: Analysis) -> Iterator[tuple[int, str]]:
     own = [case for case in analysis.headlines if case.pair == clean.pair]
     for case in sorted(own, key=lambda case: case is not attacked)[:MOST_BUDGETS]:
         yield (ALWAYS if case is attacked else IF_ROOM), f"{_attack_title(case, case is attacked)}: {_right(case)}."
+    if analysis.proofs:
+        yield ALWAYS, _proved(analysis)
     if harmful:
         named = "; ".join(f"{case.budget}: {_short(case)}" for case in harmful)
         yield ALWAYS, f"Most harmful stain and scanner changes to accuracy{_of(harmful[0], 'on')}. {named}."
@@ -118,8 +121,6 @@ def _figures(analysis: Analysis) -> Iterator[tuple[int, str]]:
     for case in [*([attacked] if attacked else []), *harmful[:1]]:
         if rival := best_help(analysis, case):
             yield ALWAYS, _help(analysis, case, rival, "the attack" if case is attacked else case.budget)
-    if analysis.proofs:
-        yield ALWAYS, _proved(analysis)
     yield from ((IF_ROOM, text) for text in _further(analysis, attacked or clean))
 
 
@@ -154,11 +155,18 @@ def _help(analysis: Analysis, bare: WorstCase, rival: WorstCase, against: str) -
 def _proved(analysis: Analysis) -> str:
     if not (sound := [proof for proof in analysis.proofs if not proof.doubt]):
         return f"Nothing useful is proved of the smoothed model: {analysis.proofs[0].doubt}."
-    best = max(sound, key=lambda proof: sum(proof.accuracy(budget).value for budget in proof.in_reach))
-    figures = [f"{percent(best.accuracy(each).value)}% within {each.title}" for each in best.in_reach[-2:]]
-    model, count = pair_name(best.records.classifier, best.records.defence), len(best.clean)
-    tiles = f", on {counted(count, 'tile')}" * (count < len(analysis.evaluation.tiles))
-    return f"Proved right, only when {model} votes over noisy copies{tiles}: {', '.join(figures)}."
+    # Entries are compared at the largest budget that the most of them reach.
+    reached = [budget for proof in sound for budget in proof.in_reach]
+    budget = max(reached, key=lambda each: (reached.count(each), each.radius))
+    best = max((proof for proof in sound if budget in proof.in_reach), key=lambda proof: proof.accuracy(budget).value)
+    figure = f"{percent(best.accuracy(budget).value)}%" + f" of {len(best.clean):,} tiles" * (
+        len(best.clean) < len(analysis.evaluation.tiles)
+    )
+    if rate := best.rates(budget).get("sensitivity"):
+        figure += f", sensitivity {percent(rate.value)}%"
+    model = pair_name(best.records.classifier, best.records.defence) + " (retrained)" * best.is_joint
+    voting = f"only if {model} votes on noisy copies{', without the threshold' * best.ignores_threshold}"
+    return f"Proved right within {budget.title} ({confidence(best)} confidence), {voting}: {figure}."
 
 
 def _further(analysis: Analysis, case: WorstCase) -> Iterator[str]:

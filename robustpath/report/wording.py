@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from robustpath.analysis.accuracy import budget_of, changed_no_tile, is_rounded
+from robustpath.analysis.certificates import Proof
 from robustpath.analysis.curves import Curve
 from robustpath.analysis.headline import WorstCase
 from robustpath.analysis.intervals import MIN_GROUPS, Estimate
@@ -140,6 +141,10 @@ def smallest_flips(analysis: Analysis) -> Iterator[str]:
                 f"budget that fools half of the {counted(int(curve.points[0].sum()), 'tile')} that it gets right, "
                 f"searched up to {budget_of(trial)}.{doubt}"
             )
+
+
+def confidence(proof: Proof) -> str:
+    return f"{100 * (1 - proof.records.settings['alpha']):.10g}%"
 
 
 def duration(seconds: float) -> str:

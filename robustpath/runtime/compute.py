@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from robustpath.config.run import Runtime
 from robustpath.errors import UserError
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,26 @@ class Compute:
 
     @cached_property
     def accelerator(self) -> Any:
+        """For several processes only: its state is shared by the whole process, and fixes the kind of device."""
         from accelerate import Accelerator, InitProcessGroupKwargs
 
         patience = InitProcessGroupKwargs(
             backend="nccl" if self.device.type == "cuda" else "gloo",
             timeout=timedelta(days=2),  # one rank may hold the slowest chunks of an attack
         )
-        handlers = [patience] if self.processes > 1 else []
-        accelerator = Accelerator(cpu=self.device.type == "cpu", mixed_precision="no", kwargs_handlers=handlers)
+        accelerator = Accelerator(cpu=self.device.type == "cpu", mixed_precision="no", kwargs_handlers=[patience])
         if accelerator.num_processes != self.processes:
             raise RuntimeError(f"torchrun started {self.processes} processes, but they did not find one another")
         return accelerator
+
+    def from_all(self, value: T) -> list[T]:
+        """Each process's own, the main one's first."""
+        if self.processes == 1:
+            return [value]
+        from accelerate.utils import gather_object
+
+        self.wait_for_all()
+        return gather_object([value])
 
     def wait_for_all(self) -> None:
         if self.processes > 1:

@@ -80,12 +80,12 @@ def train(
     job: Job, title: str, objective: Objective, optimizer: torch.optim.Optimizer, schedule: Schedule, rows: np.ndarray
 ) -> None:
     """Every step seeds itself from its number, so a checkpoint needs no random state."""
-    compute, accelerator = job.compute, job.compute.accelerator
+    compute = job.compute
     require_shareable(title, schedule.batch_size, compute.processes)
     peaks = [group["lr"] for group in optimizer.param_groups]
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
     parts = parts_that_fit(job, title, objective, schedule, rows)
-    synchronised = accelerator.prepare_model(objective) if compute.processes > 1 else objective
+    synchronised = compute.accelerator.prepare_model(objective) if compute.processes > 1 else objective
     checkpoint = _Checkpoint(job, objective, optimizer)
     start, losses = checkpoint.restore()
     with job.bar(title, schedule.steps, start) as bar:
@@ -100,9 +100,9 @@ def train(
                 for share in np.array_split(batch[compute.rank :: compute.processes], parts):
                     # Ranks' gradients are averaged, and their shares of a batch may be uneven.
                     loss = synchronised(share, step) * len(share) * compute.processes / len(batch) / schedule.accumulate
-                    accelerator.backward(loss)
+                    loss.backward()
                     total += loss.detach()
-            losses.append(accelerator.reduce(total, "mean").item())
+            losses.append((compute.accelerator.reduce(total, "mean") if compute.processes > 1 else total).item())
             norm = nn.utils.clip_grad_norm_(weights, schedule.clip) if schedule.clip else total
             if not math.isfinite(losses[-1] + norm.item()):
                 raise UserError(f"{title} diverged at step {step + 1}; lower its lr, or use runtime.precision: float32")
@@ -132,7 +132,7 @@ def parts_that_fit(job: Job, title: str, objective: Objective, schedule: Schedul
         for parts in sorted({min(2**power, most) for power in range(most.bit_length() + 1)}):
             share = np.resize(rows, math.ceil(largest / parts))
             if fits(partial(try_step, objective, share, schedule.steps - 1, compute)):
-                parts = int(compute.accelerator.gather(torch.tensor([parts], device=compute.device)).max())
+                parts = max(compute.from_all(parts))
                 if compute.is_main and (parts > 1 or is_saving):
                     saving = ", and activations are recomputed" * is_saving
                     print(f"{title}: to fit the device, each batch goes through in {parts} part(s){saving}.")
@@ -164,12 +164,10 @@ def require_shareable(name: str, batch_size: int, processes: int) -> None:
 
 
 def _close_round(job: Job, objective: Objective, steps: int, losses: list[float]) -> None:
-    from accelerate.utils import broadcast_object_list
-
     seed_globals(derive_seed(job.seed, "validation"))
     figures = {"step": steps, "train_loss": float(np.mean(losses)), **objective.validate()}
     # Batch-norm statistics differ a little between ranks, and all must agree on when to stop.
-    objective.history += broadcast_object_list([figures])
+    objective.history.append(job.compute.from_all(figures)[0])
 
 
 def _batches(rows: np.ndarray, seed: int, schedule: Schedule, step: int) -> Iterator[np.ndarray]:

@@ -83,11 +83,13 @@ def test_two_images_with_one_output_name_are_refused(purify, tmp_path):
 def test_an_unreadable_image_is_named_and_alone_is_done_once_mended(purify, tmp_path, capsys):
     for name in ("broken.png", "phone.heic"):
         (tmp_path / "in" / name).write_bytes(b"\x89PNG and no more")
-    with pytest.raises(SystemExit, match="2 could not be read"):
+    (tmp_path / "in/gone.png").symlink_to("nowhere")
+    with pytest.raises(SystemExit, match="3 could not be read"):
         purify("out")
     said, first = capsys.readouterr(), contents(tmp_path / "out")
     assert "broken.png is a broken image" in said.err and "phone.heic" in said.err and "3 purified" in said.out
-    (tmp_path / "in/phone.heic").unlink()
+    for name in ("phone.heic", "gone.png"):
+        (tmp_path / "in" / name).unlink()
     Image.new("RGB", (4, 4)).save(tmp_path / "in/broken.png")
     purify("out")
     kept = {name: content for name, content in first.items() if UNFINISHED not in name}
@@ -155,3 +157,14 @@ def test_a_tiff_keeps_the_size_of_its_pixels(purify, tmp_path, phantom, options)
     across, down = (283, 282) if "extratags" in options else (282, 283)
     assert (after[across], after[down], after[296]) == (before[282], before[283], before[296])
     assert ("unit=um" in after.get(270, "")) == ("imagej" in options)
+
+
+def test_odd_ways_to_state_the_size_of_a_pixel_survive(purify, tmp_path, phantom):
+    tile, folder = phantom.tiles[0], tmp_path / "in"
+    tifffile.imwrite(folder / "a.ome.tif", tile, metadata={"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.25})
+    tifffile.imwrite(folder / "b.tif", tile, resolution=(2, 2), imagej=True, metadata={"unit": "um"})
+    (folder / "b.tif").write_bytes((folder / "b.tif").read_bytes().replace(b"unit=um", b"unit=\xb5m"))
+    Image.fromarray(tile).save(folder / "c.tif", tiffinfo={282: 3, 283: 3, 296: 0})
+    purify("out")
+    ome, imagej, unitless = (Image.open(tmp_path / "out" / name).tag_v2 for name in ("a.ome.tif", "b.tif", "c.tif"))
+    assert (ome[282], ome[283], ome[296], unitless[282]) == (20_000, 40_000, 3, 3) and "unit=\\u00B5m" in imagej[270]

@@ -8,6 +8,7 @@ from robustpath.attacks.named import attack_named
 from robustpath.doctor.examining import REFERENCE, fault_of
 from robustpath.doctor.exercises import EXERCISES
 from robustpath.errors import UserError
+from robustpath.evaluation.finding import Finding
 from robustpath.evaluation.runner import Runner
 from robustpath.perturbations import Linf
 from robustpath.runtime.compute import Compute, compute_on, exact_kernels
@@ -55,7 +56,7 @@ def test_the_pretended_device_refuses_what_a_gpu_does(fault):
             fault(there)
 
 
-@pytest.mark.parametrize("method", ["PGD", "Triage"])
+@pytest.mark.parametrize("method", ["PGD", "Triage", "BIM"])
 def test_an_attack_that_runs_out_of_memory_goes_on_with_the_same_result(method, phantom, small_classifier):
     found = []
     for most_rows in (64, 3):
@@ -106,3 +107,17 @@ def test_training_cuts_its_batches_to_fit_and_learns_the_same(capsys):
             fitted(Fitting())
         assert fitted(Fitting(lambda: setattr(device, "most_rows", 5))) == pytest.approx(whole)
     assert "2 part(s), and activations are recomputed" in capsys.readouterr().out
+
+
+def test_one_process_trains_without_accelerate_whose_state_would_tie_it_to_one_device(monkeypatch):
+    monkeypatch.setattr("accelerate.Accelerator", None)
+    assert fault_of(EXERCISES["robust training"], Compute(torch.device("cpu"), bfloat16=True)) == ""
+
+
+def test_a_threshold_is_chosen_in_batches_that_fit(phantom, small_classifier):
+    classes, found = phantom.about.classes, []
+    for most_rows in (64, 3):
+        with pretending(most_rows):
+            target = Runner(Job(PRETENDED, 0), phantom).target(small_classifier, "model")
+            found.append(Finding.among(classes, classes[:1], phantom.split("val")).threshold_for(target, 0))
+    assert found[0] == pytest.approx(found[1])

@@ -5,12 +5,18 @@ import torch
 
 from robustpath.attacks.base import Attacked
 from robustpath.attacks.pgd import PGD
+from robustpath.classifiers.storage import save_classifier
 from robustpath.cli import main
+from robustpath.config.editing import customised
+from robustpath.config.loading import parse_params, read_yaml
+from robustpath.config.presets import preset_text
 from robustpath.doctor import examining
 from robustpath.doctor.examining import REFERENCE, fault_of
 from robustpath.doctor.exercises import EXERCISES, Exercise
 from robustpath.doctor.machine import gpu_faults
 from robustpath.doctor.meters import TensorMemory, training_cost
+from robustpath.doctor.timing import Timer
+from robustpath.pipeline.sizes import expected_sizes
 from robustpath.runtime.compute import Compute
 
 OTHER = Compute(torch.device("cpu"), bfloat16=True)
@@ -100,3 +106,11 @@ def test_a_training_is_timed_from_its_first_steps(monkeypatch):
                 bar.update()
 
     assert training_cost(train, REFERENCE).seconds == pytest.approx(5 + 9.99) and len(steps) < 20
+
+
+def test_the_stand_in_tiles_take_the_class_names_that_the_users_model_brings(small_classifier, tmp_path):
+    save_classifier(small_classifier, tmp_path)
+    changes = ["data={source: phantom, size: 16}", f"classifiers.mine={{checkpoint: {tmp_path}}}"]
+    params = parse_params(read_yaml(customised(preset_text("own-model"), changes), ""))
+    forward, gradient = Timer(params, expected_sizes(params.data), REFERENCE).passes("mine", "jpeg")
+    assert forward.seconds > 0 and gradient.memory > forward.memory

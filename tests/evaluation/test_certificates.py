@@ -1,5 +1,6 @@
 """On a linear model the true radius is the distance to the boundary, and a draw's vote is a coin of known bias."""
 
+import re
 from statistics import NormalDist
 
 import numpy as np
@@ -137,7 +138,7 @@ def test_triage_fools_the_tiles_past_their_true_radius_and_none_inside_its_certi
     for row in table.itertuples():
         truth = (true > row.radius).mean()
         assert truth - 0.25 < row.certified <= truth and row.certified <= row.attacked
-        assert row.attacked == pytest.approx(truth, abs=0.09)
+        assert row.attacked == pytest.approx(truth, abs=0.045)
     assert [check.passed for check in result.certificates[0].checks] == [True] * 6
 
 
@@ -173,7 +174,10 @@ def test_a_budget_out_of_reach_is_named_first_and_gets_no_figure(tmp_path):
     assert result.certified().certified.isna().tolist() == [False, True]
     text = result.report(tmp_path).with_name("report.md").read_text()
     assert all(part in text for part in ("out of reach", "99.9% confidence", "100 passes", "smoothed model only"))
-    assert "% within L-inf 4/255" in str(result) and len(pd.read_csv(tmp_path / "tables/radii.csv")) == 48
+    assert (
+        "Proved right within L-inf 4/255 (99.9% confidence)" in str(result)
+        and len(pd.read_csv(tmp_path / "tables/radii.csv")) == 48
+    )
     with pytest.raises(UserError, match="certify: L-inf 16/255 cannot be certified"):
         certified(perturbations=[Linf(16 / 255)])
 
@@ -215,3 +219,68 @@ def test_the_smoothed_model_votes_as_the_normal_distribution_says():
     tiles, labels, true = tiles_and_radii(8)
     shares = Smoothed(Brightness(), SIGMA, votes=4000)(torch.from_numpy(tiles).permute(0, 3, 1, 2) / 255)
     assert shares[range(8), labels].numpy() == pytest.approx(norm.cdf(true / SIGMA), abs=0.05)
+
+
+def test_no_noisy_copy_is_used_twice(monkeypatch):
+    """Not to choose and to bound, nor in two stages, nor for the vote after the attack."""
+    noises, judge, count = [], Smoothed._logits, Smoothed.counts
+
+    def counting(model, tile, *rest, **named):
+        with monkeypatch.context() as patched:
+            patched.setattr(Smoothed, "_logits", lambda _, noisy: noises.append(noisy - tile) or judge(model, noisy))
+            return count(model, tile, *rest, **named)
+
+    monkeypatch.setattr(Smoothed, "counts", counting)
+    result, _ = certified(count=6, attack_tiles=6)
+    drawn = torch.cat(noises).flatten(1)[:, :8].round(decimals=3)
+    assert result.radii().draws.max() >= 300 and len(drawn) > result.radii().draws.sum()
+    assert len(drawn.unique(dim=0)) == len(drawn)
+
+
+class WithBatchStatistics(Brightness):
+    def forward(self, tiles):
+        return super().forward(tiles - tiles.mean() + 0.5)
+
+
+class InDensities(Brightness):
+    def forward(self, tiles):
+        return super().forward((tiles + 0.01).log().exp())
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"defence": lambda tiles: (tiles + tiles.mean(0)) / 2}, "depends on its batch"),
+        ({"model": WithBatchStatistics()}, "depends on its batch"),
+        ({"model": InDensities()}, "clamp your model's input"),
+    ],
+)
+def test_what_the_proof_does_not_cover_is_refused_before_any_attack(given, cause, monkeypatch):
+    monkeypatch.setattr(Triage, "__call__", None)
+    with pytest.raises(UserError, match=f"certify: .*{cause}"):
+        certified(**given)
+
+
+def test_the_cache_tells_apart_two_models_that_differ_only_under_noise(tmp_path):
+    class Clamped(Brightness):
+        def forward(self, tiles):
+            return super().forward(tiles.clamp(max=1))
+
+    certified(count=8, cache=tmp_path)
+    pd.testing.assert_frame_equal(*(certified(Clamped(), count=8, cache=each)[0].radii() for each in (tmp_path, None)))
+
+
+def test_the_first_screen_says_what_is_proved_of_the_finding_and_that_the_threshold_is_not_used(tmp_path):
+    tiles, labels, _ = tiles_and_radii()
+    tiles[labels == 1] = 129  # too near the boundary to be certified
+    result = evaluate(Brightness(), tiles, labels, certify=SIGMA, positive=1, threshold=0.2, defence="jpeg")
+    assert re.search(r"Proved right .* without the threshold: [1-9][\d.]+%, sensitivity 0.0%", str(result))
+    assert result.certified().sensitivity.max() == 0 < result.certified().specificity.max()
+    assert "The threshold plays no part" in result.report(tmp_path).read_text()
+
+
+def test_the_smoothed_model_takes_a_function_as_denoiser_and_refuses_one_logit():
+    bright = torch.full((1, 3, SIDE, SIDE), 0.9)
+    assert Smoothed(Brightness(), SIGMA, lambda tiles: 1 - tiles)(bright).tolist() == [[1, 0]]
+    with pytest.raises(UserError, match="a logit for each class"):
+        Smoothed(nn.Sequential(nn.Flatten(), nn.Linear(3 * SIDE**2, 1)), SIGMA)(bright)

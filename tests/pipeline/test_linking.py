@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from robustpath.pipeline.linking import CACHE, PIXELS, link_own_tiles, link_tiles_of
+from robustpath.pipeline.linking import CACHE, PIXELS, cache_takes_room, link_own_tiles, link_tiles_of
 
 RUN = Path("data/runs/seed1")
 
@@ -29,3 +29,11 @@ def test_without_hard_links_nothing_changes(tmp_path, monkeypatch):
 
     monkeypatch.setattr("os.link", refuse)
     assert written(tmp_path, monkeypatch).st_nlink == 1
+
+
+def test_a_cache_that_links_takes_no_room(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path(".dvc").mkdir()
+    for kind in ("copy", "hardlink"):
+        Path(".dvc/config").write_text(f"[cache]\n    type = {kind}\n")
+        assert cache_takes_room() == (kind == "copy")

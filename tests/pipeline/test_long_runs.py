@@ -23,6 +23,7 @@ SMALL = [
     "adaptive={}",
     "defences={noise: {kind: noise}}",
     "attacks={pgd: {steps: 20, tiles: all}}",
+    "certify.noisy={classifier: net, defence: noise, sigma: 0.25, eps: 1/255, draws: 100, attack_tiles: 0}",
     "evaluation.chunk=2",
     "evaluation.triage=false",
     "runtime.checkpoint_seconds=0",
@@ -98,9 +99,9 @@ def test_two_processes_give_the_same_tiles_and_make_nothing_stale(unbroken, work
     shared.set("runtime.processes=2", "evaluation.chunk=3")
     assert shared.repro() == set()
     shared.set("evaluation.chunk=2")
-    shared.repro("--force", "--single-item", "attack@net-pgd", "purify-defence@noise")
+    shared.repro("--force", "--single-item", "attack@net-pgd", "purify-defence@noise", "certify@noisy")
     assert timing(shared, "attack@net-pgd")["processes"] == timing(shared, "purify@noise")["processes"] == 2
-    for folder in ("data/attacked", "data/purified"):
+    for folder in ("data/attacked", "data/purified", "data/certified"):
         assert shared.contents(folder) == unbroken.contents(folder)
 
 

@@ -1,15 +1,19 @@
 import threading
 from dataclasses import replace
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from itertools import product
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from ruamel.yaml import YAML
 
 from benchmarks.stable_diffusion import random_v15
 from robustpath.classifiers.storage import save_classifier
+from robustpath.config.data import Data
 from robustpath.config.editing import customised
 from robustpath.config.loading import parse_params
 from robustpath.config.presets import preset_text
@@ -21,9 +25,10 @@ from robustpath.pipeline.preflight import check_on_tiles, check_without_tiles, l
 from robustpath.pipeline.sizes import expected_sizes
 from robustpath.training.memory import require_room
 
+CERTIFY = "certify.noisy={classifier: resnet50, defence: none, sigma: 0.25, eps: [1/255, 8/255], draws: 200}"
 ONE_MODEL = [
     "classifiers={net: {arch: dct_tiny}}",
-    *(f"{section}={{}}" for section in ("purifiers", "hardened", "attacks", "adaptive", "certify")),
+    *(f"{section}={{}}" for section in ("purifiers", "hardened", "attacks", "adaptive")),
 ]
 
 
@@ -129,25 +134,31 @@ def test_folds_never_test_your_own_model_on_its_training_tiles(phantom):
 @pytest.mark.parametrize("defence", ["sawr", "joint"])
 def test_a_purifier_with_its_noise_in_the_latent_is_refused_a_certificate(defence):
     with pytest.raises(UserError, match=r"certify\.noisy\.defence: its noise is not on the pixels"):
-        check_without_tiles(params_of("smoke", f"certify.noisy.defence={defence}"))
-    check_without_tiles(params_of("smoke", f"certify.noisy.defence={defence}", "purifiers.sawr.pixel_noise=0.25"))
+        check_without_tiles(params_of("smoke", CERTIFY, f"certify.noisy.defence={defence}"))
+    check_without_tiles(
+        params_of("smoke", CERTIFY, f"certify.noisy.defence={defence}", "purifiers.sawr.pixel_noise=0.25")
+    )
 
 
 def test_a_budget_out_of_reach_is_named_before_the_run(capsys):
-    check_without_tiles(params_of("smoke"))
+    check_without_tiles(params_of("smoke", CERTIFY))
     assert "certify.noisy: L-inf 8/255 cannot be certified" in capsys.readouterr().out
     with pytest.raises(UserError, match=r"certify\.noisy\.eps: L-inf 8/255 cannot be certified"):
-        check_without_tiles(params_of("smoke", "certify.noisy.eps=8/255"))
+        check_without_tiles(params_of("smoke", CERTIFY, "certify.noisy.eps=8/255"))
 
 
 def test_too_little_disk_stops_the_run_before_the_download(monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=30e9))
+    monkeypatch.setattr("robustpath.pipeline.disk.cache_takes_room", lambda: True)
+    Path("data/tiles").mkdir(parents=True)
+    Path("data/tiles/tiles.npy").write_text("the tiles of an earlier preset")
     with pytest.raises(UserError, match=r"needs about 32\.3 GB more disk, and 30\.0 GB is free"):
         check_without_tiles(params_of("smoke", *ONE_MODEL, "data={source: pathmnist, size: 224}"))
     check_without_tiles(params_of("smoke", *ONE_MODEL, "data={source: pathmnist, size: 128}"))
 
 
-def test_the_papers_run_fits_in_50_gb_unless_it_keeps_every_purified_tile():
+def test_the_papers_run_fits_in_50_gb_unless_it_keeps_every_purified_tile(monkeypatch):
+    monkeypatch.setattr("robustpath.pipeline.disk.cache_takes_room", lambda: True)
     with torch.device("meta"):
         model = random_v15()
     model.unet.save_config("v15/unet")
@@ -157,3 +168,14 @@ def test_the_papers_run_fits_in_50_gb_unless_it_keeps_every_purified_tile():
         params = params_of("sawr-paper", "backbone.model=v15", f"evaluation.keep_purified={keep}")
         needed.append(peak(params, disk_by_stage(params, expected_sizes(params.data), large_weights(params))) / 1e9)
     assert 30 < needed[0] < 50 and needed[1] > 100
+
+
+@pytest.mark.parametrize(
+    ("counts", "sizes"), [({"test": 20}, (0, 0, 40)), ({"train": 18, "test": 2}, (30, 6, 4)), ({".": 20}, (28, 6, 6))]
+)
+def test_the_expected_sizes_follow_the_users_own_split(counts, sizes):
+    for split, count in counts.items():
+        for label, number in product("ab", range(count)):
+            Path("tiles", split, label).mkdir(parents=True, exist_ok=True)
+            Image.new("RGB", (16, 16)).save(Path("tiles", split, label, f"{number}.png"))
+    assert expected_sizes(Data(source="folder", root="tiles")) == (*sizes, 2)

@@ -18,6 +18,7 @@ from robustpath.evaluation.storage import load_trials
 from robustpath.pipeline.plans import plans
 
 CHECKOUT = Path(__file__).parents[2]
+CERTIFY = "certify.noisy={classifier: resnet50, defence: none, sigma: 0.25, eps: [1/255, 8/255], draws: 200}"
 RESULT_COLUMNS = "classifier defence attack threat norm eps rule n accuracy ci_low ci_high synthetic"
 
 
@@ -25,7 +26,13 @@ RESULT_COLUMNS = "classifier defence attack threat norm eps rule n accuracy ci_l
 def smoke(workspace_at, tmp_path_factory):
     """It runs a copy of the package, so that a test can stand in for an upgrade."""
     folder = tmp_path_factory.mktemp("smoke")
-    workspace = workspace_at(folder / "a workspace", "lab.classifiers=resnet50", "lab.defences=[none, sawr]")
+    workspace = workspace_at(
+        folder / "a workspace",
+        "lab.classifiers=resnet50",
+        "lab.defences=[none, sawr]",
+        CERTIFY,
+        "certify.noisy.attack_tiles=2",
+    )
     for name in ("robustpath", "stages"):
         shutil.copytree(CHECKOUT / name, folder / "installed" / name)
     shutil.copy(CHECKOUT / "dvc.yaml", folder / "installed")
@@ -73,7 +80,7 @@ def test_the_saved_models_compose_and_pass_gradients(smoke):
 
 def test_the_certificates_reach_the_report_and_the_saved_evaluation(smoke):
     table = pd.read_csv(smoke / "reports/tables/certified.csv")
-    assert (table.entry.tolist(), table.in_reach.tolist(), set(table.n)) == (["noisy"] * 2, [True, False], {8})
+    assert (table.entry.tolist(), table.in_reach.tolist(), set(table.n)) == (["noisy"] * 2, [True, False], {18})
     assert robustpath.load_evaluation(smoke / "data/evaluation").radii().draws.between(200, 300).all()
 
 

@@ -1,4 +1,4 @@
-# Preset `smoke`: every stage, with tiny models and a few steps. Its numbers mean nothing.
+# Preset `smoke`: every kind of training and attack, with tiny models and a few steps. Its numbers mean nothing.
 # docs/parameters.md lists every key. Write an empty section as {}.
 # If DVC says that it cannot parse dvc.yaml, `robustpath check` names the mistake in this file.
 
@@ -35,9 +35,6 @@ attacks:
 
 adaptive:
   sawr: {classifier: resnet50, defence: sawr, eps: 4/255, steps: 2, draws: 2, tiles: 4, check_tiles: 2}
-
-certify:
-  noisy: {classifier: resnet50, defence: none, sigma: 0.25, eps: [1/255, 8/255], draws: 200, tiles: 8, attack_tiles: 2}
 
 lab: {changes: [stain, other_slide, jpeg], severities: 3, tiles: 4}
 

@@ -62,7 +62,7 @@ def purify_folder(
 
 def _images(source: Path, skipped: list[str]) -> list[Path]:
     images = []
-    for file in [] if source.is_file() else find_files(source):
+    for file in [] if source.is_file() else find_files(source, skipped.append):
         try:
             images += only_images([file])
         except UserError as error:

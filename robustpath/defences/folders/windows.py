@@ -10,6 +10,7 @@ import torch
 
 from robustpath.defences.base import Defence
 from robustpath.imaging.batches import to_batch, to_pixels
+from robustpath.runtime.compute import exact_kernels
 from robustpath.runtime.memory import Shrinking
 from robustpath.runtime.seeds import TileGenerators, seeded_generator
 
@@ -49,6 +50,8 @@ class Windowed:
         return results
 
     def _batch_size(self, shape: tuple[int, ...]) -> int:
+        if self.seed is not None and shape[0] != shape[1]:  # a crop seldom has company to fill a batch
+            return 1
         room = BATCH_PIXELS_ON_CPU if self.device.type == "cpu" else BATCH_PIXELS
         return min(MOST_IN_A_BATCH, max(1, room // (self.resolution**2 or shape[0] * shape[1])))
 
@@ -59,7 +62,8 @@ class Windowed:
             # Kernels round differently for each size of batch, so a short one is filled up.
             batch += batch[:1] * (batches.size - len(batch))
             generators = TileGenerators([seeded_generator(self.seed, window.name) for window in batch])
-        purified = to_pixels(defence(to_batch(np.stack([each.pixels for each in batch]), self.device), generators))
+        with exact_kernels():
+            purified = to_pixels(defence(to_batch(np.stack([each.pixels for each in batch]), self.device), generators))
         for window, pixels in zip(windows[span], purified, strict=False):
             window.result[:] = pixels[window.kept]
 

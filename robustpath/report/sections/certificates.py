@@ -6,11 +6,12 @@ import numpy as np
 
 from robustpath.analysis.certificates import Proof
 from robustpath.analysis.summary import Analysis
+from robustpath.config.base import NONE
 from robustpath.config.certify import VOTES
 from robustpath.evaluation.records import CertifiedBudget
 from robustpath.report.charts import as_png, certified_chart
 from robustpath.report.document import Block, Cell, Figures, Heading, Paragraph, Picture, Table
-from robustpath.report.wording import MISSING, accuracy_cell, counted, marks, pair_name, without_empty_columns
+from robustpath.report.wording import MISSING, accuracy_cell, confidence, counted, marks, without_empty_columns
 
 
 def blocks(analysis: Analysis) -> Iterator[Block]:
@@ -20,7 +21,7 @@ def blocks(analysis: Analysis) -> Iterator[Block]:
     yield Paragraph(
         "An attack shows how bad things can get, and a better attack may find worse. A certificate is a proof: no "
         "change within the budget can alter a certified tile's class. So the true robust accuracy lies between the "
-        "certified and the attacked figure."
+        "certified and the attacked figure, apart from the luck of a nearly even vote."
     )
     for proof in analysis.proofs:
         yield Heading(proof.records.name, level=3)
@@ -28,20 +29,24 @@ def blocks(analysis: Analysis) -> Iterator[Block]:
         if proof.doubt:
             yield Paragraph(f"These figures are in doubt: {proof.doubt}.", alert=True)
         yield _table(analysis, proof)
+        if analysis.evaluation.positive:
+            yield _findings(proof)
         yield Figures([_picture(analysis, proof, norm) for norm in dict.fromkeys(each.norm for each in proof.in_reach)])
 
 
 def _guarantee(proof: Proof) -> str:
-    records = proof.records
-    model, settings = pair_name(records.classifier, records.defence), records.settings
+    records, settings = proof.records, proof.records.settings
+    classifier = f"the retrained copy of {records.classifier}" if proof.is_joint else records.classifier
+    denoising = "" if records.defence == NONE else f"lets {records.defence} denoise each, "
     return (
-        f"The guarantee is for the smoothed model only, not for {model} as it is used elsewhere in this report. The "
-        f"smoothed model adds Gaussian noise of deviation {settings['sigma']:g} to the pixels of many copies of a "
-        f"tile, passes each through {model}, and takes the class with the most votes. A prediction here costs {VOTES} "
-        "passes; a close vote needs more to be sure. "
-        f"Each certificate holds with {100 * (1 - settings['alpha']):.10g}% confidence, and cost "
-        f"{records.draws.mean():,.0f} passes on average. The model abstains on {np.isnan(records.radii).sum():,} of "
-        f"{counted(len(records.radii), 'tile')}, which count as not certified."
+        f"The guarantee is for the smoothed model only (robustpath.Smoothed), not for {records.classifier} as it is "
+        f"used elsewhere in this report. That model adds Gaussian noise of deviation {settings['sigma']:g} to the "
+        f"pixels of many copies of a tile, {denoising}asks {classifier} for the likeliest class of each, and takes the "
+        f"class with the most votes.{' The threshold plays no part in it.' * proof.ignores_threshold} A prediction "
+        f"costs {VOTES} passes, and a close vote more. Each certificate holds with {confidence(proof)} confidence, and "
+        f"cost {records.draws.mean():,.0f} passes on average. On {np.isnan(records.radii).sum():,} of "
+        f"{counted(len(records.radii), 'tile')} no class had a clear majority when the drawing stopped: the model "
+        "abstains, and they count as not certified."
     )
 
 
@@ -65,6 +70,13 @@ def _table(analysis: Analysis, proof: Proof) -> Table:
         note += " Out of reach: with this noise and so few draws, no model could be certified at that budget."
     caption, name = "Accuracy (%) of the smoothed model", f"certified_{proof.records.name}"
     return without_empty_columns(Table(caption, header, [*rows, *map(row, proof.records.budgets)], note, name))
+
+
+def _findings(proof: Proof) -> Table:
+    rates = {budget.title: proof.rates(budget) for budget in proof.in_reach}
+    rows: list[list[str | Cell]] = [[title, *map(accuracy_cell, each.values())] for title, each in rates.items()]
+    header: list[str | Cell] = ["Budget", *map(str.title, next(iter(rates.values())))]
+    return Table("Certified right (%), among the tiles with a finding and among the others", header, rows)
 
 
 def _picture(analysis: Analysis, proof: Proof, norm: str) -> Picture:
