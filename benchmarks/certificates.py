@@ -15,10 +15,12 @@ from robustpath.config.loading import load_params
 from robustpath.data.store import TileStore
 from robustpath.evaluation.certifying import certify
 from robustpath.evaluation.runner import Runner
+from robustpath.imaging.batches import to_batch
 from robustpath.perturbations import perturbation_of
 from robustpath.pipeline.paths import CLASSIFIERS, PARAMS, TILES
 from robustpath.runtime.compute import compute_on
 from robustpath.runtime.job import Job
+from robustpath.runtime.seeds import TileGenerators
 
 BATCH = 64
 
@@ -44,7 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--workspace", type=Path, default=Path())
     parser.add_argument("--entry", default="noisy", help="under `certify`, without a defence")
-    parser.add_argument("--tiles", type=int, default=128, help="each takes all the draws from the peer")
+    parser.add_argument("--tiles", type=int, default=256, help="each takes all the draws from the peer")
     arguments = parser.parse_args()
     root, compute = arguments.workspace, compute_on(None)
     entry = load_params(root / PARAMS).certify[arguments.entry].model_copy(update={"attack_tiles": 0})
@@ -55,9 +57,11 @@ def main() -> None:
     began = time.perf_counter()
     ours = certify(runner, arguments.entry, target, balls, entry)
     middle = time.perf_counter()
-    torch.manual_seed(0)
-    batch = torch.tensor(tiles.tiles[:], device=compute.device).permute(0, 3, 1, 2).contiguous() / 255
-    votes, radii = np.array([stock_radius(target.classifier, tile, entry) for tile in batch]).T
+    batch, fixed = to_batch(tiles.tiles[:], compute.device), []
+    for tile, generator in zip(batch, TileGenerators.of(batch, 0, "certifying").each, strict=True):
+        torch.manual_seed(generator.initial_seed())  # our noise, so that a difference is not the luck of the draws
+        fixed.append(stock_radius(target.classifier, tile, entry))
+    votes, radii = np.array(fixed).T
     seconds = time.perf_counter() - middle, middle - began
 
     titles = " | ".join(budget.title for budget in ours.budgets)

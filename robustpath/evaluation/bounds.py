@@ -9,7 +9,7 @@ from scipy.special import betaincinv, ndtr, ndtri
 from robustpath.config.certify import VOTES, Smoothing
 
 # A budget is given up once a share this unlikely would not certify it. That can lose a certificate, never make one.
-LONG_SHOT = 0.1
+LONG_SHOT = 0.02
 CLOSE_VOTE, MOST_VOTES = 0.01, 3200
 
 
