@@ -11,18 +11,19 @@ data:
   source: phantom
   root:
   size: 32
+  tiles_per_slide: 36 # of the phantom
 
 # Add, rename or remove entries freely, here and in the other named sections.
 classifiers:
-  plain: {arch: resnet10t, options: {cut_after: 2}, epochs: 5, batch_size: 32, lr: 3e-3, label_smoothing: 0}
+  plain: {arch: resnet10t, options: {cut_after: 2}, epochs: 10, batch_size: 32, lr: 3e-3, label_smoothing: 0}
   robust: # the same network, trained against the attack
     arch: resnet10t
     options: {cut_after: 2}
-    epochs: 12
+    epochs: 24
     batch_size: 32
     lr: 3e-3
     keep: last
-    adversarial: {eps: 4/255, steps: 2, ramp_epochs: 4}
+    adversarial: {eps: 4/255, steps: 2, ramp_epochs: 8}
 
 # What purifiers are built on: compact, or stable-diffusion.
 backbone:
@@ -69,7 +70,7 @@ certify: {}
 lab: {tiles: 32}
 
 # Choose settings with split: val.
-evaluation: {split: test, tiles: 144, draws: 3}
+evaluation: {split: test, tiles: all, draws: 5}
 
 # gallery_tiles: 0 keeps all tissue out of the report.
 report: {gallery_tiles: 6}

@@ -13,6 +13,7 @@ import torch
 from benchmarks.common import preset
 from robustpath import load_classifier
 from robustpath.attacks.triage import Triage
+from robustpath.classifiers.model import TileClassifier
 from robustpath.data.store import TileStore
 from robustpath.evaluation.runner import Runner
 from robustpath.perturbations import Linf
@@ -32,6 +33,16 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
+class _Compiled(Learner):
+    """Frozen for the attack, or its compiled backward pass would work out the weights' gradients too."""
+
+    def as_used(self) -> TileClassifier:
+        return super().as_used().requires_grad_(False)
+
+    def learning(self) -> TileClassifier:
+        return super().learning().requires_grad_(True)
+
+
 def _training(job: Job, store: TileStore, compiled: bool) -> tuple[float, float]:
     """The whole preset's time, from its first epoch and its last, and the time of a later epoch."""
     entry, ends, learners = preset("robust").classifiers["robust"], [time.perf_counter()], []
@@ -39,7 +50,7 @@ def _training(job: Job, store: TileStore, compiled: bool) -> tuple[float, float]
 
     def criterion(learner: Learner, tiles: torch.Tensor, labels: torch.Tensor, epochs_done: float) -> torch.Tensor:
         if not learners:
-            learners.append(Learner(torch.compile(learner.model)) if compiled else learner)
+            learners.append(_Compiled(torch.compile(learner.model)) if compiled else learner)
         ends.extend([time.perf_counter()] * epochs_done.is_integer())
         return loss(learners[0], tiles, labels, epochs_done)
 

@@ -51,6 +51,11 @@ class Proof:
             return FAILED_CHECK
         return "" if self.scoring.only_class(self.records.votes) is None else ONE_CLASS
 
+    @property
+    def decided(self) -> np.ndarray:
+        """Right, and by a clear majority: what is certified at a budget of 0."""
+        return self.clean * ~np.isnan(self.records.radii)
+
     def certified(self, budget: CertifiedBudget) -> np.ndarray:
         return self.clean * (self.records.radii >= budget.radius)
 

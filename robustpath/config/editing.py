@@ -8,10 +8,10 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from robustpath.config.loading import MAX_DEPTH, parse_params, read_yaml
+from robustpath.config.tables import PATH_KEYS
 from robustpath.errors import UserError
 
-_PATH_KEYS = {"root", "checkpoint", "huggingface", "factory", "encoder", "path", "model", "vae", "controlnet"}
-_TEXT_KEYS = _PATH_KEYS | {"path_pattern", "group_pattern"}
+_TEXT_KEYS = PATH_KEYS | {"path_pattern", "group_pattern"}
 
 
 def customised(text: str, assignments: Iterable[str], *, absolute_paths: bool = False) -> str:
@@ -70,7 +70,7 @@ def _with_paths(key: str, value: Any, place: Callable[[Path], Path] | None) -> A
         return {inner: _with_paths(inner, item, place) for inner, item in value.items()}
     if isinstance(value, list):
         return [_with_paths(key, item, place) for item in value] if key == "references" else value
-    if key in (*_PATH_KEYS, "references") and isinstance(value, str) and value:
+    if key in (*PATH_KEYS, "references") and isinstance(value, str) and value:
         file = value.rpartition(":")[0] if key == "factory" else value
         if place and file and Path(file).exists():
             return str(place(Path(file))) + value.removeprefix(file)

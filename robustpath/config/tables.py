@@ -62,3 +62,6 @@ DEFENCES = {
     "teacher": ("robustpath.defences.diffusion.one_step:OneStepPurifier", {"timestep"}),
     "diffpure": ("robustpath.defences.diffusion.diffpure:DiffPure", {"timestep", "steps"}),
 }
+
+# The keys whose value may be the path of a user's file.
+PATH_KEYS = {"root", "checkpoint", "huggingface", "factory", "encoder", "path", "model", "vae", "controlnet"}

@@ -11,6 +11,7 @@ from robustpath.config.base import NONE
 from robustpath.config.classifier import Classifier
 from robustpath.config.data import Data
 from robustpath.config.params import Params
+from robustpath.config.tables import PATH_KEYS
 from robustpath.data import fetch
 from robustpath.data.samples import images_at
 from robustpath.defences.description import describe
@@ -20,8 +21,7 @@ from robustpath.pipeline.digests import Digests
 from robustpath.pipeline.paths import ADAPTIVE, ATTACKED, CERTIFIED, GENERATED, PLANS, PURIFIED, PURIFIERS
 from robustpath.pipeline.plans import Plan, plans
 
-_PATH_KEYS = {"root", "path_pattern", "checkpoint", "huggingface", "factory", "model", "vae", "controlnet", "path"}
-_PATH_KEYS |= {"references", "encoder"}
+_PATH_KEYS = PATH_KEYS | {"path_pattern", "references"}
 
 
 def write_plans(params: Params) -> None:

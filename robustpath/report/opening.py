@@ -165,7 +165,9 @@ def _proved(analysis: Analysis) -> str:
     if rate := best.rates(budget).get("sensitivity"):
         figure += f", sensitivity {percent(rate.value)}%"
     model = pair_name(best.records.classifier, best.records.defence) + " (retrained)" * best.is_joint
-    voting = f"only if {model} votes on noisy copies{', without the threshold' * best.ignores_threshold}"
+    voting = (
+        f"only for {model} smoothed by a vote over noisy copies{', without the threshold' * best.ignores_threshold}"
+    )
     return f"Proved right within {budget.title} ({confidence(best)} confidence), {voting}: {figure}."
 
 

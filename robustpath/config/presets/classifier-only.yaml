@@ -9,5 +9,3 @@ attacks:
 adaptive: {}
 
 lab: {tiles: 128}
-
-evaluation: {split: test, tiles: all, draws: 5}

@@ -40,7 +40,7 @@ def _guarantee(proof: Proof) -> str:
     denoising = "" if records.defence == NONE else f"lets {records.defence} denoise each, "
     return (
         f"The guarantee is for the smoothed model only (robustpath.Smoothed), not for {records.classifier} as it is "
-        f"used elsewhere in this report. That model adds Gaussian noise of deviation {settings['sigma']:g} to the "
+        f"used elsewhere in this report. It adds Gaussian noise of deviation {settings['sigma']:g} to the "
         f"pixels of many copies of a tile, {denoising}asks {classifier} for the likeliest class of each, and takes the "
         f"class with the most votes.{' The threshold plays no part in it.' * proof.ignores_threshold} A prediction "
         f"costs {VOTES} passes, and a close vote more. Each certificate holds with {confidence(proof)} confidence, and "
@@ -64,7 +64,7 @@ def _table(analysis: Analysis, proof: Proof) -> Table:
 
     few, every = counted(count, "tile"), counted(len(clean), "tile")
     header: list[str | Cell] = ["Budget", Cell("Certified", every), Cell("Certified", few), Cell("Attacked", few)]
-    rows = [["Clean, by vote", cell(clean), cell(clean[: count % len(clean)]), cell(clean[:count])]]
+    rows = [["No change", cell(proof.decided), cell(proof.decided[: count % len(clean)]), cell(clean[:count])]]
     note = "The 95% intervals are for other tiles like these. The attack is Triage, on the smoothed model."
     if len(proof.in_reach) < len(proof.records.budgets):
         note += " Out of reach: with this noise and so few draws, no model could be certified at that budget."
@@ -81,9 +81,11 @@ def _findings(proof: Proof) -> Table:
 
 def _picture(analysis: Analysis, proof: Proof, norm: str) -> Picture:
     count, scale = proof.attacked_count or len(proof.clean), 255 if norm == "linf" else 1
-    budgets, start = [each for each in proof.records.budgets if each.norm == norm], {0.0: proof.clean[:count].mean()}
-    lower = start | {scale * each.eps: proof.certified(each)[:count].mean() for each in budgets if each.in_reach}
-    upper = start | {scale * each.eps: proof.attacked(each).mean() for each in budgets} if proof.attacked_count else {}
+    budgets, upper = [each for each in proof.records.budgets if each.norm == norm], {}
+    lower = {0.0: proof.decided[:count].mean()}
+    lower |= {scale * each.eps: proof.certified(each)[:count].mean() for each in budgets if each.in_reach}
+    if proof.attacked_count:
+        upper = {0.0: proof.clean[:count].mean()} | {scale * each.eps: proof.attacked(each).mean() for each in budgets}
     unit = "L-inf budget (/255)" if norm == "linf" else "L2 budget"
     png = as_png(certified_chart(proof.records.name, unit, lower, upper), marks(analysis.evaluation))
     caption = f"On {counted(count, 'tile')}. Only the marked budgets were measured."
