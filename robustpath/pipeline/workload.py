@@ -22,7 +22,7 @@ RESISTING = {"plain": 0.02, "unknown": 0.3, "robust": 0.7}  # the share of tiles
 RESISTING_UNDER_NOISE = 0.3  # at least: noise leaves the verdict on many tiles open
 WITH_NOISE = ("noise", "teacher", "diffpure", "one-step", "pixel-noise", "saved")
 STAIN_VERSIONS, SLIDE_VERSIONS, WORST_STAIN = 8, 8, (20, 3)  # the last is forward passes and gradients
-MEAN_CERTIFYING_DRAWS = 0.1  # as a share of the most, with early stopping
+CERTIFYING_DRAWS = 13  # on average with early stopping, times the root of the most
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class _Counting:
 
     def certifying(self, name: str) -> Iterator[Work]:
         entry = self.params.certify[name]
-        draws = max(VOTES, entry.draws * (MEAN_CERTIFYING_DRAWS if entry.early_stopping else 1))
+        draws = CERTIFYING_DRAWS * entry.draws**0.5 if entry.early_stopping else entry.draws
         yield Work(entry.classifier, entry.defence, self.tiles(entry.tiles), VOTES + draws, trials=0)
         attacked = round(min(self.tiles(entry.tiles), entry.attack_tiles) * RESISTING["robust"])
         yield from [Work(entry.classifier, entry.defence, attacked, VOTES + 90, 155, trials=0)] * len(entry.eps)

@@ -104,7 +104,7 @@ def test_no_cell_is_a_formula_and_every_table_is_marked_synthetic(report):
 
 def test_the_same_records_give_the_same_bytes_whatever_the_timings(evaluation, report):
     written = exports(Analysis(replace(evaluation, timings={})))
-    assert len(written) == 17
+    assert len(written) == 19
     assert all(content == (report / name).read_bytes() for name, content in written.items())
 
 
@@ -114,7 +114,7 @@ def test_the_results_table_is_results_csv(evaluation, report):
 
 def test_every_table_with_a_budget_says_whether_it_was_rounded(report):
     tables = [read(path) for path in report.rglob("*.csv")]
-    assert [table["rounded"].all() for table in tables if "eps" in table] == [True] * 10
+    assert [table["rounded"].all() for table in tables if "eps" in table] == [True] * 11
 
 
 def test_fidelity_is_the_mean_over_tiles_and_purified_clean_ones_name_no_classifier(evaluation, report):
