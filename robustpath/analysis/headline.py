@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -159,6 +159,24 @@ def ranked(cases: list[WorstCase]) -> list[WorstCase]:
     """Best first, on the tiles that all share: figures from different tiles do not rank."""
     n = min((case.n for case in cases), default=0)
     return sorted(cases, key=lambda case: -case.scores["mean"][:n].mean())
+
+
+class Gap(NamedTuple):
+    """Accuracy on the same `n` tiles when the attacker ignores the defence, and when the attacker knows it."""
+
+    case: WorstCase
+    ignored: float
+    known: float
+    n: int
+
+
+def most_flattered(cases: list[WorstCase]) -> Gap | None:
+    gaps = [
+        Gap(case, paper.mean(), case.scores["mean"][: len(paper)].mean(), len(paper))
+        for case in cases
+        if case.defence != NONE and (paper := case.classifier_only_scores) is not None
+    ]
+    return max(gaps, key=lambda gap: gap.ignored - gap.known, default=None)
 
 
 def headline_rows(cases: list[WorstCase]) -> Iterator[dict[str, Any]]:

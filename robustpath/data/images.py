@@ -3,8 +3,9 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -16,6 +17,7 @@ from robustpath.errors import UserError
 
 MAX_IMAGE_SIDE = 8192  # limits apply to the area, so a longer and narrower image passes
 MAX_SOURCE_SIDE = 4096
+MOST_THREADS, MOST_AHEAD, VALUES_AHEAD = 4, 64, 2**20  # the last two are for each thread
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".jp2", ".ppm", ".pgm"}
 _SLIDE_SUFFIXES = {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".vsi", ".bif", ".czi", ".isyntax", ".qptiff"}
@@ -111,6 +113,23 @@ def read_rgb(path: Path, max_side: int = MAX_IMAGE_SIDE) -> np.ndarray:
         return decode_rgb(file, str(path), max_side)
 
 
+def read_each(paths: Sequence[Path], max_side: int) -> Iterator[np.ndarray]:
+    """In order, decoded by several threads. The larger the last images were, the fewer are read ahead."""
+    threads, done, share = min(MOST_THREADS, os.cpu_count() or 1), 0, 1
+    with ThreadPoolExecutor(threads) as pool:
+        while done < len(paths):
+            shares = [paths[done + share * number : done + share * (number + 1)] for number in range(threads)]
+            with _without_size_warnings():  # a thread's own block would restore another's filters
+                parts = list(pool.map(lambda files: [read_rgb(file, max_side) for file in files], shares))
+            images = [image for part in parts for image in part]
+            done, share = done + len(images), min(MOST_AHEAD, 1 + VALUES_AHEAD // max(image.size for image in images))
+            yield from images
+
+
+def _without_size_warnings() -> AbstractContextManager[Any]:
+    return warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+
+
 def decode_rgb(file: IO[bytes], name: str, max_side: int = MAX_IMAGE_SIDE) -> np.ndarray:
     with _opened_image(file, name, max_side) as image:
         if isinstance(image, tiff.Tiff):
@@ -149,7 +168,7 @@ def _opened_image(file: IO[bytes], name: str, max_side: int) -> Iterator[Image.I
         is_tiff = file.read(4) in tiff.SIGNATURES
         file.seek(0)
         with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            _without_size_warnings(),
             tiff.opened(file, name) if is_tiff else Image.open(file, formats=_FORMATS) as image,
         ):
             if image.width * image.height > max_side**2:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from robustpath.data.collection import Collection, Credit, Entry
-from robustpath.data.images import MAX_SOURCE_SIDE, read_rgb
+from robustpath.data.images import MAX_SOURCE_SIDE, read_each
 from robustpath.data.leaks import straddling
 from robustpath.errors import UserError, few
 
@@ -75,7 +75,7 @@ class OwnTiles:
 
     def collection(self) -> Collection:
         entries = sorted(self.files)
-        pixels = enumerate(read_rgb(self.files[entry], MAX_SOURCE_SIDE) for entry in entries)
+        pixels = enumerate(read_each([self.files[entry] for entry in entries], MAX_SOURCE_SIDE))
         credit = Credit(f"Your own tiles ({self.root.resolve().name})", "Not stated", "")
         return Collection(credit, self.classes, entries, pixels, on_leak="refuse", notes=self.notes)
 

@@ -17,7 +17,8 @@ from robustpath.pipeline.workload import workload
 from robustpath.report.wording import duration
 from robustpath.runtime.compute import Compute
 
-LIGHT, TORCH, DIFFUSERS = "pandas", "timm, robustpath.pipeline.evaluating", "robustpath.training.distillation"
+TORCH, DIFFUSERS = "timm, robustpath.pipeline.evaluating", "robustpath.training.distillation"
+WITHOUT_TORCH = {"fetch": "robustpath.data.writing", "report": "stages.report, sklearn.metrics"}
 ALLOCATOR_SLACK = 1.5  # freed memory that is not yet reused, and kernels' own buffers
 REPORT_SECONDS, ROW_SECONDS, DVC_SECONDS = 3, 5e-6, 0.3
 
@@ -53,7 +54,7 @@ def _imports(params: Params, stage: str, defences: set[str]) -> str:
     built_on_teacher |= {name for name, entry in params.defences.items() if entry.needs_teacher or entry.path}
     if kind in ("autoencoder", "teacher", "distill", "harden") or built_on_teacher & (defences | {name}):
         return DIFFUSERS
-    return LIGHT if kind in ("fetch", "defence") else TORCH
+    return WITHOUT_TORCH.get(kind, TORCH)
 
 
 @cache

@@ -19,7 +19,7 @@ from robustpath.pipeline import paths
 from robustpath.pipeline.sizes import Sizes
 
 RESISTING = {"plain": 0.02, "unknown": 0.3, "robust": 0.7}  # the share of tiles that no attack fools
-RESISTING_UNDER_NOISE = 0.3  # at least: noise leaves the verdict on many tiles open
+RESISTING_UNDER_NOISE = 0.6  # at least: noise leaves the verdict on many tiles open
 WITH_NOISE = ("noise", "teacher", "diffpure", "one-step", "pixel-noise", "saved")
 STAIN_VERSIONS, SLIDE_VERSIONS, WORST_STAIN = 8, 8, (20, 3)  # the last is forward passes and gradients
 CERTIFYING_DRAWS = 13  # on average with early stopping, times the root of the most

@@ -8,7 +8,7 @@ from robustpath.analysis.clinical import clinical
 from robustpath.analysis.differences import compare
 from robustpath.analysis.fidelity import fidelity_means, purified_clean
 from robustpath.analysis.groups import diagnosis_counts, group_table
-from robustpath.analysis.headline import WorstCase, ranked
+from robustpath.analysis.headline import WorstCase, most_flattered, ranked
 from robustpath.analysis.intervals import MIN_GROUPS
 from robustpath.analysis.spread import spreads
 from robustpath.analysis.summary import Analysis
@@ -29,6 +29,7 @@ from robustpath.report.wording import (
 
 MOST_WORDS = 146  # the title and the chart's caption have the rest of the 150
 MOST_BUDGETS = 3
+NOTABLE_GAP = 0.1
 ALWAYS, IF_ROOM = 0, 1
 
 
@@ -173,6 +174,10 @@ def _proved(analysis: Analysis) -> str:
 
 def _further(analysis: Analysis, case: WorstCase) -> Iterator[str]:
     is_attacked = case in analysis.headlines
+    gap = most_flattered([each for each in analysis.ranking if each.classifier == case.classifier and not each.doubt])
+    if gap and gap.ignored - gap.known > NOTABLE_GAP:
+        known, ignored = percent(gap.known), percent(gap.ignored)
+        yield f"Attacked behind {gap.case.defence}: {known}% right, but {ignored}% if the attacker ignores it."
     if by := spreads(analysis.repeats_of(case)):
         ranges = (
             f"{percent(each.min())}\N{EN DASH}{percent(each.max())}% over {len(each)} {name}"

@@ -1,11 +1,12 @@
 import struct
+import warnings
 import zlib
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from robustpath.data.images import find_images, read_rgb
+from robustpath.data.images import find_images, read_each, read_rgb
 from robustpath.errors import UserError
 
 RGB = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
@@ -121,3 +122,14 @@ def test_links_that_hide_files_are_refused(tmp_path, target, cause):
     (tmp_path / "link").symlink_to(tmp_path / target)
     with pytest.raises(UserError, match=cause):
         find_images(tmp_path)
+
+
+def test_many_images_are_read_in_order_and_the_first_broken_one_is_named(tmp_path):
+    paths, filters = [tmp_path / f"{number}.png" for number in range(200)], list(warnings.filters)
+    for number, path in enumerate(paths):
+        Image.new("RGB", (900 if number == 3 else 4,) * 2, (number, 0, 0)).save(path)
+    assert [image[0, 0, 0] for image in read_each(paths, 1000)] == list(range(200)) and warnings.filters == filters
+    for path in paths[50:]:
+        path.write_text("broken")
+    with pytest.raises(UserError, match=r"/50\.png is a broken image"):
+        list(read_each(paths, 1000))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from robustpath.analysis.differences import compare
 from robustpath.analysis.fidelity import fidelity_means, purified_clean
-from robustpath.analysis.headline import WorstCase
+from robustpath.analysis.headline import WorstCase, most_flattered
 from robustpath.analysis.summary import Analysis
 from robustpath.config.base import NONE
 from robustpath.report.alerts import alerts
@@ -66,13 +66,8 @@ def _defences(analysis: Analysis) -> Iterator[str]:
     )
     if best.defence != NONE:
         yield _cost(analysis, best)
-    both = [
-        (case, paper.mean(), case.scores["mean"][: len(paper)].mean(), len(paper))
-        for case in defended
-        if case.defence != NONE and (paper := case.classifier_only_scores) is not None
-    ]
-    if both:
-        case, flattered, worst, n = max(both, key=lambda figures: figures[1] - figures[2])
+    if gap := most_flattered(defended):
+        case, flattered, worst, n = gap
         yield (
             f"If the attacker sees only the classifier (the SAWR paper's protocol), {case_name(case)} scores "
             f"{percent(flattered)}% on {counted(n, 'tile')} where its worst case is {percent(worst)}%."
