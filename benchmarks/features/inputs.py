@@ -25,7 +25,7 @@ from robustpath.pipeline.workspace import create_workspace
 from robustpath.runtime.compute import Compute
 from robustpath.runtime.job import Job
 
-SLIDES, SHORT_SECONDS, MOST_REPEATS = 8, 1.5, 5
+SLIDES, SHORT_SECONDS, MOST_REPEATS = 8, 2, 5
 COMMAND = [sys.executable, "-c", "from robustpath.cli import main; main()"]
 
 

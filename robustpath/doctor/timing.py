@@ -9,7 +9,6 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from robustpath.attacks.target import Target
 from robustpath.classifiers.model import TileClassifier
 from robustpath.classifiers.own_files import own_classes
 from robustpath.config.base import NONE
@@ -25,12 +24,14 @@ from robustpath.defences.storage import load_purifier
 from robustpath.doctor.meters import Cost, cost_of, training_cost
 from robustpath.doctor.stand_ins import synthetic_tiles
 from robustpath.evaluation.fidelity import fidelity_of
+from robustpath.evaluation.runner import Runner
 from robustpath.imaging.batches import to_batch
 from robustpath.perturbations import lab_changes_of
 from robustpath.pipeline.disk import Weights
 from robustpath.pipeline.sizes import Sizes
 from robustpath.pipeline.workload import Work
 from robustpath.runtime.compute import Compute
+from robustpath.runtime.job import Job
 from robustpath.runtime.memory import Shrinking
 from robustpath.runtime.seeds import TileGenerators
 from robustpath.training.autoencoder import train_autoencoder
@@ -165,7 +166,9 @@ class Timer:
         """Forward and with a gradient: the seconds for one tile, and the memory for a chunk or as much as fits."""
         if self.params.classifiers[classifier].arch == "histogram":
             return Cost(0, 0), Cost(0, 0)
-        target = Target(self._classifier(classifier), to_batch(self.store.tiles[:2]), self.compute)
+        target = Runner(Job(self.compute, 0), self.store, chunk=self.params.evaluation.chunk).target(
+            self._classifier(classifier), classifier
+        )
         target = target if defence == NONE else target.behind(self._defence(defence), defence)
         weights = bytes_of(target.classifier) * 2 + bytes_of(target.defence) * (1 + self.compute.bfloat16 / 2)
 
@@ -182,8 +185,7 @@ class Timer:
             first, second = (Cost(each.seconds / len(tiles), each.memory + weights) for each in costs)
             return first, second
 
-        chunk = self.params.evaluation.chunk
-        return next(Shrinking(chunk).over(slice(0, chunk), measure))
+        return next(Shrinking(target.batch).over(slice(0, target.batch), measure))
 
     @cached_property
     def _fidelity_seconds(self) -> float:

@@ -27,6 +27,7 @@ from robustpath.runtime.seeds import TileGenerators
 
 TOKEN_MAP_TILES = 32
 BRIEF_TILES = 8
+PIXELS_FOR_A_THREAD = 2**17  # in one pass; the maps of more leave the cache, and are slow to allocate
 FAILURES_KEPT, BRIEF_SHARE = 64, 8  # of an attack; a change of stain or scanner keeps an eighth as many
 
 
@@ -53,7 +54,11 @@ class Runner:
         return replace(self, tiles=self.tiles.first(count))
 
     def target(self, classifier: torch.nn.Module, name: str) -> Target:
-        return Target(classifier, to_batch(self.tiles.tiles[:2]), self.job.compute, name, self.chunk)
+        sample, batch = to_batch(self.tiles.tiles[:2]), self.chunk
+        if self.job.compute.device.type == "cpu":
+            pixels = PIXELS_FOR_A_THREAD * max(2, torch.get_num_threads())
+            batch = min(batch, max(1, pixels // sample[0, 0].numel()))
+        return Target(classifier, sample, self.job.compute, name, batch)
 
     def clean(self, scored: Sequence[Target]) -> list[Trial]:
         def inspected(span: slice) -> Arrays:
