@@ -166,9 +166,8 @@ class Timer:
         """Forward and with a gradient: the seconds for one tile, and the memory for a chunk or as much as fits."""
         if self.params.classifiers[classifier].arch == "histogram":
             return Cost(0, 0), Cost(0, 0)
-        target = Runner(Job(self.compute, 0), self.store, chunk=self.params.evaluation.chunk).target(
-            self._classifier(classifier), classifier
-        )
+        runner = Runner(Job(self.compute, 0), self.store, chunk=self.params.evaluation.chunk)
+        target = runner.target(self._classifier(classifier), classifier)
         target = target if defence == NONE else target.behind(self._defence(defence), defence)
         weights = bytes_of(target.classifier) * 2 + bytes_of(target.defence) * (1 + self.compute.bfloat16 / 2)
 
