@@ -160,9 +160,8 @@ def _proved(analysis: Analysis) -> str:
     reached = [budget for proof in sound for budget in proof.in_reach]
     budget = max(reached, key=lambda each: (reached.count(each), each.radius))
     best = max((proof for proof in sound if budget in proof.in_reach), key=lambda proof: proof.accuracy(budget).value)
-    figure = f"{percent(best.accuracy(budget).value)}%" + f" of {len(best.clean):,} tiles" * (
-        len(best.clean) < len(analysis.evaluation.tiles)
-    )
+    share = best.accuracy(budget)
+    figure = f"{percent(share.value)}%" + f" of {share.n:,} tiles" * (share.n < len(analysis.evaluation.tiles))
     if rate := best.rates(budget).get("sensitivity"):
         figure += f", sensitivity {percent(rate.value)}%"
     model = pair_name(best.records.classifier, best.records.defence) + " (retrained)" * best.is_joint
@@ -176,8 +175,8 @@ def _further(analysis: Analysis, case: WorstCase) -> Iterator[str]:
     is_attacked = case in analysis.headlines
     gap = most_flattered([each for each in analysis.ranking if each.classifier == case.classifier and not each.doubt])
     if gap and gap.ignored - gap.known > NOTABLE_GAP:
-        known, ignored = percent(gap.known), percent(gap.ignored)
-        yield f"Attacked behind {gap.case.defence}: {known}% right, but {ignored}% if the attacker ignores it."
+        right, ignored = percent(gap.known), percent(gap.ignored)
+        yield f"Attacked behind {gap.case.defence}: {right}% right, but {ignored}% if the attacker ignores it."
     if by := spreads(analysis.repeats_of(case)):
         ranges = (
             f"{percent(each.min())}\N{EN DASH}{percent(each.max())}% over {len(each)} {name}"
