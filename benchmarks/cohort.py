@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from PIL import Image
 
-from benchmarks.features.inputs import COMMAND, seconds_of
+from benchmarks.common import COMMAND, seconds_of
 from robustpath import load_purifier
 from robustpath.data.store import TileStore
 from robustpath.defences.folders import purify_folder

@@ -1,11 +1,13 @@
 """The trained models that the benchmarks use, and a row of the table."""
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from robustpath.config.loading import parse_params, read_yaml
@@ -15,6 +17,8 @@ from robustpath.data.batches import labelled_batch
 from robustpath.data.store import TileStore
 from robustpath.pipeline.paths import TILES
 from robustpath.runtime.compute import Compute
+
+COMMAND = [sys.executable, "-c", "from robustpath.cli import main; main()"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,13 @@ def preset(name: str) -> Params:
 
 def row(name: str, peer: float, ours: float, note: str = "") -> str:
     return f"| {name} | {peer:.3g} s | {ours:.3g} s | {peer / ours:.1f}x | {note} |"
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    torch.manual_seed(0)
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
 
 
 def timed(work: Callable[[], Tensor], repeats: int = 1) -> tuple[float, Any]:

@@ -4,13 +4,12 @@ import argparse
 import os
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
 import torch
 
-from benchmarks.common import preset
+from benchmarks.common import preset, seconds_of
 from robustpath import load_classifier
 from robustpath.attacks.triage import Triage
 from robustpath.classifiers.model import TileClassifier
@@ -25,12 +24,6 @@ from robustpath.training.classifier import train_classifier
 from robustpath.training.criteria import Learner, cross_entropy
 
 EPOCHS = 3
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 class _Compiled(Learner):
@@ -66,7 +59,7 @@ def main() -> None:
     runner = Runner(job, store.split("test").shuffled(0))
 
     def triage() -> float:
-        return _seconds(lambda: runner.attack("", Triage(), Linf(4 / 255), runner.target(model, "robust")))
+        return seconds_of(lambda: runner.attack("", Triage(), Linf(4 / 255), runner.target(model, "robust")))
 
     print(f"{job.compute.device_name}, {job.compute.precision}")
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=cache):

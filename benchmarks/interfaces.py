@@ -1,7 +1,6 @@
 """What `audit` and `evaluate` cost beyond the attack itself."""
 
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ import psutil
 import torch
 from PIL import Image
 
-from benchmarks.common import Setting
+from benchmarks.common import COMMAND, Setting
 from robustpath import evaluate, load_classifier
 from robustpath.attacks.named import attack_named
 from robustpath.attacks.target import Target
@@ -25,7 +24,6 @@ from robustpath.runtime.job import spans_of
 from robustpath.runtime.seeds import TileGenerators
 
 BUDGET = Linf(4 / 255)
-COMMAND = [sys.executable, "-c", "from robustpath.cli import main; main()", "audit"]
 
 
 @contextmanager
@@ -39,7 +37,9 @@ def _audit(setting: Setting, tiles: TileSet, *options: str) -> Iterator[psutil.P
         torch.save(classifier.net.state_dict(), Path(scratch, "model.pt"))
         given = ["model.pt", "tiles", "--arch", classifier.blueprint.arch, "--out", "out", *options]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-        with psutil.Popen([*COMMAND, *given, "--classes", *classifier.classes], cwd=scratch, **streams) as process:
+        with psutil.Popen(
+            [*COMMAND, "audit", *given, "--classes", *classifier.classes], cwd=scratch, **streams
+        ) as process:
             yield process
             if process.wait():
                 raise RuntimeError("the audit failed")

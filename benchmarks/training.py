@@ -10,10 +10,8 @@ import torch
 import torchattacks
 from torch.nn import functional
 
-from benchmarks.common import Setting, row
+from benchmarks.common import Setting, preset, row
 from robustpath.config.classifier import Classifier
-from robustpath.config.loading import parse_params, read_yaml
-from robustpath.config.presets import preset_text
 from robustpath.data.batches import labelled_batch
 from robustpath.data.store import TileStore
 from robustpath.data.tileset import TileSet
@@ -29,10 +27,6 @@ WANTED, MOST_SECONDS = 0.4, 300
 
 class _Done(Exception):
     pass
-
-
-def _entry(preset: str, name: str) -> Classifier:
-    return parse_params(read_yaml(preset_text(preset), preset)).classifiers[name]
 
 
 def _plain_epoch(entry: Classifier, store: TileSet, device: torch.device) -> float:
@@ -77,7 +71,7 @@ def _train_until(entry: Classifier, store: TileSet, compute: Compute, wanted: fl
 
 
 def epoch(setting: Setting) -> Iterator[str]:
-    store, entry = TileStore(setting.workspace / TILES), _entry("robust", "robust")
+    store, entry = TileStore(setting.workspace / TILES), preset("robust").classifiers["robust"]
     peer = _plain_epoch(entry, store, setting.compute.device)
     for compute in dict.fromkeys([replace(setting.compute, bfloat16=False), setting.compute]):
         ours = _train_until(entry, store, compute, 0)[0]
@@ -87,7 +81,7 @@ def epoch(setting: Setting) -> Iterator[str]:
 def to_40_per_cent(setting: Setting) -> Iterator[str]:
     store, entries = (
         TileStore(setting.workspace / TILES),
-        (_entry("kather", "resnet50_at_long"), _entry("robust", "robust")),
+        (preset("kather").classifiers["resnet50_at_long"], preset("robust").classifiers["robust"]),
     )
     peer, ours = (_train_until(entry, store, setting.compute, WANTED) for entry in entries)
     reached = " against ".join(f"{accuracy:.1%} after {epochs} epochs" for _, epochs, accuracy in (peer, ours))

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from PIL import Image
 from torch import nn
 
+from benchmarks.common import COMMAND, seconds_of
 from robustpath import load_classifier
 from robustpath.config.editing import customised
 from robustpath.config.loading import load_params
@@ -26,7 +26,6 @@ from robustpath.runtime.compute import Compute
 from robustpath.runtime.job import Job
 
 SLIDES, SHORT_SECONDS, MOST_REPEATS = 8, 2, 5
-COMMAND = [sys.executable, "-c", "from robustpath.cli import main; main()"]
 
 
 class Input(NamedTuple):
@@ -56,13 +55,6 @@ def race(peer: Callable[[], object], ours: Callable[[], object]) -> tuple[float,
         times.append((seconds_of(peer), seconds_of(ours)))
     first, second = map(min, zip(*times, strict=True))
     return first, second
-
-
-def seconds_of(work: Callable[[], object]) -> float:
-    torch.manual_seed(0)
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 class Study:

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 from scipy.stats import bootstrap
 
-from benchmarks.features.inputs import COMMAND, Row, Study, race
+from benchmarks.common import COMMAND
+from benchmarks.features.inputs import Row, Study, race
 from robustpath import load_evaluation
 from robustpath.evaluation.records import CONDITION
 from robustpath.pipeline.paths import EVALUATION, REPORTS

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from robustpath.classifiers.model import TileClassifier
 from robustpath.classifiers.own_files import own_classes
@@ -27,7 +27,7 @@ from robustpath.evaluation.fidelity import fidelity_of
 from robustpath.evaluation.runner import Runner
 from robustpath.imaging.batches import to_batch
 from robustpath.perturbations import lab_changes_of
-from robustpath.pipeline.disk import Weights
+from robustpath.pipeline.disk import Weights, bytes_of
 from robustpath.pipeline.sizes import Sizes
 from robustpath.pipeline.workload import Work
 from robustpath.runtime.compute import Compute
@@ -44,10 +44,6 @@ from robustpath.training.teacher import train_teacher
 from robustpath.training.validation import PGD_STEPS
 
 FEW_TILES = 8
-
-
-def bytes_of(model: nn.Module) -> int:
-    return sum(tensor.nbytes for tensor in model.parameters())
 
 
 class Timer:
@@ -124,8 +120,8 @@ class Timer:
         return kind(copy.deepcopy(self._teacher), **settings) if entry.needs_teacher else kind(**settings)
 
     def _classifier_cost(self, name: str) -> Cost:
-        entry, size = self.params.classifiers[name], bytes_of(self._classifier(name))
-        self.weights[f"classifier@{name}"] = Weights(size, size * (not entry.is_imported))
+        entry = self.params.classifiers[name]
+        size, _ = self.weights[f"classifier@{name}"] = Weights.of_classifier(self._classifier(name), entry)
         if entry.is_imported or entry.arch == "histogram":
             return Cost(0, size)
         forward, gradient = self.passes(name, NONE)

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from torch import nn
+
 from robustpath.config.base import NONE
+from robustpath.config.classifier import Classifier
 from robustpath.config.params import Params
 from robustpath.errors import UserError
 from robustpath.evaluation.records import example_count
@@ -26,12 +29,20 @@ class Weights(NamedTuple):
     stored: float
     trained: float
 
+    @classmethod
+    def of_classifier(cls, model: nn.Module, entry: Classifier) -> "Weights":
+        return cls(bytes_of(model), bytes_of(model) * (not entry.is_imported))
+
 
 class Disk(NamedTuple):
     folder: Path
     kept: float
     passing: float = 0
     """What the stage holds besides while it runs."""
+
+
+def bytes_of(model: nn.Module) -> int:
+    return sum(weight.nbytes for weight in model.parameters())
 
 
 def disk_by_stage(params: Params, sizes: Sizes, weights: Mapping[str, Weights]) -> dict[str, Disk]:

@@ -149,8 +149,7 @@ def _try(entry: Classifier, classes: list[str], tiles: Tensor) -> Weights:
         if not (repository := model.net.pretrained_cfg.get("hf_hub_id")):
             raise UserError(f"timm has no pretrained weights for {entry.arch}; set pretrained: false")
         require_model(repository, ["model.safetensors"])
-    size = sum(weight.nbytes for weight in model.parameters())
-    return Weights(size, size * (not entry.is_imported))
+    return Weights.of_classifier(model, entry)
 
 
 def _attacks(params: Params) -> dict[str, AttackEntry | AdaptiveEntry]:
