@@ -9,12 +9,12 @@ from typing import NoReturn
 from robustpath.audit_options import add_arguments
 from robustpath.config.presets import PRESETS, preset_text
 from robustpath.errors import UserError, explained, printable
-from robustpath.runtime.starting import spare_the_collector
+from robustpath.runtime.starting import tune_process
 
 
 def main(argv: list[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
-    spare_the_collector()
+    tune_process()
     with explained():
         arguments.command(arguments)
 

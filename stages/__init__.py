@@ -1,5 +1,5 @@
 """One short file for each stage of dvc.yaml: read parameters, call the library, write outputs."""
 
-from robustpath.runtime.starting import spare_the_collector
+from robustpath.runtime.starting import tune_process
 
-spare_the_collector()
+tune_process()
