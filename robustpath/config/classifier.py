@@ -141,6 +141,8 @@ class Classifier(Section):
     """The epoch whose weights are kept: the `best` on the validation tiles, or the `last`."""
     batch_size: PositiveCount = 64
     """Tiles in a step, over all processes."""
+    balance: bool = False
+    """Draw every class equally often, however few tiles it has. An epoch keeps its number of steps."""
     optimizer: Literal["adamw", "adam"] = "adamw"
     """`adamw` or `adam`."""
     lr: PositiveNumber = 1e-3
@@ -198,6 +200,7 @@ class Classifier(Section):
             (self.is_imported, training, "your own model is only evaluated; harden it in a new entry with start_from"),
             (self.noise, ("adversarial",), "under `noise`, the attack is noise.smoothadv; remove this key"),
             (self.arch == "histogram", ("noise",), "a histogram cannot be certified; remove this key"),
+            (self.arch == "histogram" or self.is_imported, ("balance",), "it applies to training; remove this key"),
             (not self.encoder, ("fare", "embedding"), "it applies to an `encoder`; remove this key"),
         ):
             for key in keys if is_kind else ():

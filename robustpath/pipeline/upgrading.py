@@ -40,20 +40,36 @@ _FIRST_CODE = {
         "8516a9804994c9c079e085a0a3f6c0de624fe9f640574e80c71e463c778e6d38",
     ],
 }
-# The same for commit 0a96266, whose plans have today's form.
-_SECOND_CODE = {
-    "classifier": "17495b67f2a4d892812482f6d7415ebbcc535ead5afebc4adbc90a28d34244f1",
-    "autoencoder": "23bdbb5d1b94531d9f24a41f9fea4334bed853eb5b330782d23ae6383cd6f0d5",
-    "teacher": "e85e2ef3f4be70dcdfcd40541a56effcf0b3dec6127ed3e5ee60fc8763d9023e",
-    "distill": "e51db0cc2f607e1698fd4863374393d67336f13c388760839ac209cebc5d0a74",
-    "harden": "d49f43997b43d3d531145405fb632e5caf43a7936b56dd7c170043a503360cbd",
-}
-# Keys of an entry, with the values that do nothing.
-_SINCE_SECOND: dict[str, Any] = {"noise": None, "pixel_noise": None}
+# Keys that an entry has gained since a release, with the values that do nothing.
+_SINCE_THIRD: dict[str, Any] = {"balance": False}
+_SINCE_SECOND = _SINCE_THIRD | {"noise": None, "pixel_noise": None}
 _SINCE_FIRST = _SINCE_SECOND | dict.fromkeys(
     ("checkpoint_key", "start_from", "encoder", "fare", "worst_stain", "window")
 )
 _SINCE_FIRST |= {"embedding": "default", "keep": "best", "awp": 0}
+# Those keys and the digests for commits 0a96266 and d672f1a, whose plans have today's form.
+_LATER_RELEASES = [
+    (
+        _SINCE_SECOND,
+        {
+            "classifier": "17495b67f2a4d892812482f6d7415ebbcc535ead5afebc4adbc90a28d34244f1",
+            "autoencoder": "23bdbb5d1b94531d9f24a41f9fea4334bed853eb5b330782d23ae6383cd6f0d5",
+            "teacher": "e85e2ef3f4be70dcdfcd40541a56effcf0b3dec6127ed3e5ee60fc8763d9023e",
+            "distill": "e51db0cc2f607e1698fd4863374393d67336f13c388760839ac209cebc5d0a74",
+            "harden": "d49f43997b43d3d531145405fb632e5caf43a7936b56dd7c170043a503360cbd",
+        },
+    ),
+    (
+        _SINCE_THIRD,
+        {
+            "classifier": "d8fca702f713fa1dcca2d34720d30e786090169e5412361cc32ff4e3973263dd",
+            "autoencoder": "e87a888bcaae3e2ccfc4e1ed7c6835b22e4de99a94ba4e08dfe0457dc5ca8978",
+            "teacher": "27a8544a4408c54c361a2117c3bfe4c96c1d298676096821fd38df60e6f05823",
+            "distill": "8ad741bc7e4c923d1454038043bf697f5077995514548e8754e1f3c70417fac9",
+            "harden": "d51d999eee7920f8858512b345edd07c4289f05d517fccf1a5a788241d12a28a",
+        },
+    ),
+]
 
 
 def upgrade() -> str:
@@ -113,16 +129,18 @@ def _has_other_data() -> bool:
 def _is_current(stage: Any, name: str, plan: Plan) -> bool:
     """dvc.lock holds the MD5 of the plan that the stage ran under, which is compared with those that would do."""
     locked = {Path(dep.def_path): dep for dep in stage.deps}
-    acceptable = [plan_file(name).read_bytes(), _second_plan(name), *_first_plans(name, plan)]
+    acceptable = [plan_file(name).read_bytes(), *_later_plans(name), *_first_plans(name, plan)]
     hashes = [hashlib.md5(text, usedforsecurity=False).hexdigest() for text in acceptable]
     files = [*stage.outs, *(dep for path, dep in locked.items() if path.is_relative_to(MODELS) or path.parent == TILES)]
     return locked[plan_file(name)].hash_info.value in hashes and not any(file.workspace_status() for file in files)
 
 
-def _second_plan(name: str) -> bytes:
-    fields = json.loads(plan_file(name).read_bytes()) | {"code": _SECOND_CODE[name.partition("@")[0]]}
-    fields["settings"] = _without(_SINCE_SECOND, fields["settings"])
-    return json.dumps(fields, indent=1, sort_keys=True).encode()
+def _later_plans(name: str) -> list[bytes]:
+    today, kind = json.loads(plan_file(name).read_bytes()), name.partition("@")[0]
+    written = (
+        today | {"code": code[kind], "settings": _without(added, today["settings"])} for added, code in _LATER_RELEASES
+    )
+    return [json.dumps(fields, indent=1, sort_keys=True).encode() for fields in written]
 
 
 def _first_plans(name: str, plan: Plan) -> list[bytes]:

@@ -54,10 +54,17 @@ def train_classifier(
     groups = param_groups_weight_decay(model.net, entry.weight_decay, undecayed)
     optimizer = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}[entry.optimizer](groups, entry.lr, fused=True)
     objective = _Classification(job, entry, store, model, epoch, criterion or cross_entropy(entry))
+    rows = with_equal_classes(rows, store.labels[rows]) if entry.balance else rows
     train(job, entry.arch or "fine-tuning", objective, optimizer, schedule, rows)
     history = pd.DataFrame(objective.history).drop(columns="step")
     history.insert(0, "epoch", history.index + 1)
     return objective.best.eval(), history
+
+
+def with_equal_classes(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each class's rows, repeated until they are as many as those of the commonest class."""
+    classes, counts = np.unique(labels, return_counts=True)
+    return np.concatenate([np.resize(rows[labels == label], counts.max()) for label in classes])
 
 
 def train_what_counts(model: TileClassifier, tiles: Tensor) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
 from torch import Tensor
 
 from robustpath.classifiers.encoders import open_encoder
@@ -28,13 +29,13 @@ NEVER_SEEN = -1e3  # the logit of a class without training tiles
 def probe_encoder(job: Job, entry: Classifier, store: TileSet) -> tuple[TileClassifier, pd.DataFrame | None]:
     """FARE's history validates with the probe of the original encoder, which it is meant to leave usable."""
     model, history = placed(open_encoder(entry, store.about.classes, store.about.size), job.compute).eval(), None
-    _fit_probe(job, "embeddings", model, store, entry.batch_size)
+    _fit_probe(job, "embeddings", model, store, entry)
     if entry.fare:
         train_what_counts(model, to_batch(store.tiles[:2], job.compute.device))
         model.net.head.requires_grad_(False)
         criterion = fare(frozen(copy.deepcopy(model), job.compute), entry.fare)
         model, history = train_classifier(job, entry.model_copy(update={"keep": "last"}), store, model, criterion)
-        _fit_probe(job, "embeddings after FARE", model, store, entry.batch_size)
+        _fit_probe(job, "embeddings after FARE", model, store, entry)
     return model, history
 
 
@@ -54,15 +55,21 @@ def fare(original: TileClassifier, attack: AdversarialTraining) -> Criterion:
     return loss
 
 
-def _fit_probe(job: Job, title: str, model: TileClassifier, store: TileSet, batch_size: int) -> None:
+def _fit_probe(job: Job, title: str, model: TileClassifier, store: TileSet, entry: Classifier) -> None:
     """Logistic regression on standardised embeddings, with the penalty that does best on the validation tiles."""
     train, val = store.split("train"), store.split("val")
-    seen = _embeddings(job, f"{title} of training tiles", model, train, batch_size)
-    held_out = _embeddings(job, f"{title} of validation tiles", model, val, batch_size)
+    seen = _embeddings(job, f"{title} of training tiles", model, train, entry.batch_size)
+    held_out = _embeddings(job, f"{title} of validation tiles", model, val, entry.batch_size)
     scaler = StandardScaler().fit(seen)
     seen, held_out = scaler.transform(seen), scaler.transform(held_out)
-    fits = [LogisticRegression(C=each, max_iter=MOST_ITERATIONS).fit(seen, train.labels) for each in INVERSE_PENALTIES]
-    best = max(fits, key=lambda fit: fit.score(held_out, val.labels))
+    train_weights, val_weights = (
+        compute_sample_weight("balanced", tiles.labels) if entry.balance else None for tiles in (train, val)
+    )
+    fits = [
+        LogisticRegression(C=each, max_iter=MOST_ITERATIONS).fit(seen, train.labels, train_weights)
+        for each in INVERSE_PENALTIES
+    ]
+    best = max(fits, key=lambda fit: fit.score(held_out, val.labels, val_weights))
     weight = best.coef_ / scaler.scale_
     bias = best.intercept_ - weight @ scaler.mean_
     if len(best.classes_) == 2:

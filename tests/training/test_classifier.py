@@ -34,6 +34,20 @@ def test_the_best_epoch_by_validation_is_the_one_saved(job, phantom, tmp_path):
     assert history.train_loss.iloc[-1] < history.train_loss.iloc[0] and loaded.classes == phantom.about.classes
 
 
+@pytest.mark.parametrize(("balance", "share"), [(False, 3 / 100), (True, 1 / 2)])
+def test_balance_draws_a_rare_class_as_often_as_a_common_one_in_as_many_steps(
+    job, phantom, monkeypatch, balance, share
+):
+    train = phantom.rows("train")
+    rare, common = (train[phantom.labels[train] == label] for label in (0, 1))
+    store = phantom.select(np.concatenate([rare[:3], np.resize(common, 97), phantom.rows("val")]))
+    forward, drawn = _Classification.forward, []
+    monkeypatch.setattr(_Classification, "forward", lambda *given: drawn.extend(given[1]) or forward(*given))
+    train_classifier(job, Classifier(**SMALL, epochs=4, balance=balance), store)
+    assert len(drawn) == 400 and set(drawn) == set(range(100))
+    assert (store.labels[drawn] == 0).mean() == pytest.approx(share, abs=0.02)
+
+
 def test_patience_stops_training(job, phantom, monkeypatch):
     accuracies = iter([0.1, 0.5, 0.4, 0.6, 0.6, 0.5, 0.9])
     monkeypatch.setattr(_Classification, "validate", lambda _: {"val_accuracy": next(accuracies), "val_loss": 1})

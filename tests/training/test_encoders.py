@@ -66,6 +66,18 @@ def test_the_probe_is_scikit_learns_on_the_encoders_own_embeddings(job, phantom,
     assert history is None and (model.blueprint.input_size, model.blueprint.mean) == (24, pytest.approx([0.7] * 3))
 
 
+def test_a_balanced_probe_is_scikit_learns_with_balanced_class_weights(job, phantom, folder, monkeypatch):
+    monkeypatch.setattr(probing, "INVERSE_PENALTIES", [0.1])
+    rows = np.arange(len(phantom))
+    uneven = phantom.select(rows[(phantom.labels < 3) | (rows % 5 == 0)])
+    model, _ = obtain_classifier(job, Classifier(encoder=folder, balance=True), uneven)
+    train, test = uneven.split("train"), phantom.split("test")
+    oracle = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced"))
+    oracle.fit(own_embeddings(folder, train.tiles[:], 24), train.labels)
+    found = model(to_batch(test.tiles[:])).softmax(1).detach()
+    np.testing.assert_allclose(found, oracle.predict_proba(own_embeddings(folder, test.tiles[:], 24)), atol=0.02)
+
+
 def test_embeddings_are_computed_once_and_read_again_after_a_kill(job, phantom, folder, monkeypatch):
     embed, seen = encoders.Probed.embed, []
     monkeypatch.setattr(encoders.Probed, "embed", lambda net, inputs: seen.append(len(inputs)) or embed(net, inputs))
