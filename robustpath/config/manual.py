@@ -28,7 +28,10 @@ INTRODUCTION = """\
 |---|---|
 | `demo` | The whole pipeline on synthetic tiles, with no download |
 | `smoke` | Every kind of training and attack, with tiny models; its numbers mean nothing |
-| `kather` | The [reference run](results.md) |
+| `kather-quick` | The short [reference run](results.md): a plain and a robust classifier, and the SAWR purifier |
+| `kather` | The SAWR paper's experiment and our own defences, on the same tiles |
+| `kather-folds` | The plain and the robust classifier over five folds by slide |
+| `kather-seeds`, `kather-tuning` | SAWR against OSCP over three seeds, and the choice of their settings |
 | `robust` | The [robust classifier](hardening.md) on the reference tiles, with no purifier |
 | `certified` | Two [certified](certificates.md) models on the reference tiles |
 | `pathmnist` | PathMNIST at 28 px with the compact backbone, for a CPU |

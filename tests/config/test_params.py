@@ -28,12 +28,23 @@ def test_every_preset_is_valid_and_attacks_its_purifier_adaptively(load, name):
     params = load(preset_text(name))
     assert f"Preset `{name}`" in preset_text(name).splitlines()[0]
     informed = [*params.adaptive.values(), *(entry for entry in params.certify.values() if entry.attack_tiles)]
-    assert not params.purifiers or any(pair.defence in params.purifiers for pair in informed)
+    is_of_the_papers_claim = name in ("kather-seeds", "kather-tuning")  # which is about the classifier alone
+    assert is_of_the_papers_claim or not params.purifiers or any(pair.defence in params.purifiers for pair in informed)
+
+
+@pytest.mark.parametrize(
+    "name", ["kather-quick", "kather-folds", "kather-seeds", "kather-tuning", "robust", "certified"]
+)
+def test_a_classifier_is_the_same_in_every_preset_on_the_reference_tiles(load, name):
+    reference, entries = (load(preset_text(each)).classifiers for each in ("kather", name))
+    for key, entry in entries.items():
+        assert entry == reference[key].model_copy(update={"balance": name == "kather-folds"})
 
 
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
+        ("classifiers.histogram.balance=true", "classifiers.histogram.balance: it applies to training"),
         ("attacks.pgd.eps=8", "attacks.pgd.eps: pixels run from 0 to 1, so write 8/255"),
         ("attacks.pgd.eps=[1/255, 2]", "attacks.pgd.eps: pixels run from 0 to 1, so write 2/255"),
         ("attacks.pgd.eps=0.001", "attacks.pgd.eps: 0.001 cannot change an 8-bit tile"),

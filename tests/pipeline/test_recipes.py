@@ -18,7 +18,14 @@ from transformers import ConvNextImageProcessor, ResNetConfig, ResNetForImageCla
 from robustpath.data.sources.phantom import render
 
 RECIPES = Path(__file__).parents[2] / "docs/recipes.md"
-NOTHING_ELSE = ["evaluation.triage=false", "defences={}", "hardened={}", "adaptive={}", "lab.changes=[]"]
+NOTHING_ELSE = [
+    "evaluation.triage=false",
+    "defences={}",
+    "hardened={}",
+    "adaptive={}",
+    "certify={}",
+    "lab={changes: []}",
+]
 SHRUNK = {
     "study": [
         "classifiers={resnet50: {arch: dct_tiny, epochs: 1, batch_size: 8}}",

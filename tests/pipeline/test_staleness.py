@@ -17,8 +17,12 @@ from robustpath.pipeline.code import source_files
 from robustpath.pipeline.plans import plans
 
 CHECKOUT = Path(__file__).parents[2]
-CERTIFY = "certify={noisy: {classifier: resnet50, defence: none, sigma: 1}}"
-PARAMS = parse_params(YAML(typ="safe").load(customised(preset_text("kather"), [CERTIFY])))
+EVERY_STAGE = [
+    "certify={noisy: {classifier: resnet50, defence: none, sigma: 1}}",
+    "hardened.plugin={purifier: sawr, classifier: resnet50}",
+    "hardened.joint={purifier: sawr, classifier: resnet50, joint: true}",
+]
+PARAMS = parse_params(YAML(typ="safe").load(customised(preset_text("pathmnist"), EVERY_STAGE)))
 PLANS = {name: plan for name, plan in plans(PARAMS).items() if plan.settings}
 CHECKS = "check rehearse"
 LAB = "lab@* lab_behind@*"

@@ -1,4 +1,4 @@
-# Preset `kather`: the reference run, on real colorectal tiles, split by slide.
+# Preset `kather`: the SAWR paper's experiment and our own defences, on real colorectal tiles, split by slide.
 # docs/parameters.md lists every key. Write an empty section as {}.
 # If DVC says that it cannot parse dvc.yaml, `robustpath check` names the mistake in this file.
 
@@ -7,14 +7,55 @@ data:
   root:
   size: 64
 
+# The first four are one small network, trained as usual, against the worst stain, against attacks and under noise.
+# Remove `window` where only part of a tile shows its class.
 classifiers:
+  plain:
+    arch: resnet18.a1_in1k
+    pretrained: true
+    options: {cut_after: 2}
+    epochs: 8
+    keep: last
+    lr: 3e-3
+    ema: 0.98
+    augment: {window: 40}
+  stain:
+    arch: resnet18.a1_in1k
+    pretrained: true
+    options: {cut_after: 2}
+    epochs: 8
+    keep: last
+    lr: 3e-3
+    ema: 0.98
+    augment: {window: 40}
+    worst_stain: {strength: 0.2}
+  robust:
+    arch: resnet18.a1_in1k
+    pretrained: true
+    options: {cut_after: 2}
+    epochs: 45
+    keep: last
+    lr: 3e-3
+    warmup_epochs: 4
+    ema: 0.99
+    augment: {window: 40, stain: 0.25}
+    adversarial: {eps: 4/255, steps: 2, ramp_epochs: 4}
+  noisy:
+    arch: resnet18.a1_in1k
+    pretrained: true
+    options: {cut_after: 2}
+    input_size: 32
+    epochs: 40
+    keep: last
+    lr: 3e-3
+    ema: 0.98
+    label_smoothing: 0
+    augment: {stain: 0.1}
+    noise: {sigma: 0.75, smoothadv: {radius: 1}}
   resnet50: {arch: resnet50.a1_in1k, pretrained: true, epochs: 10, ema: 0.98}
   wasa: {arch: wasa_tiny, input_size: 28, epochs: 16, batch_size: 32, ema: 0.99}
   dct: {arch: dct_tiny, epochs: 30, lr: 2e-3, ema: 0.99}
   histogram: {arch: histogram}
-  # Adversarial training: the first is the start of `joint`; the second is its rival, at equal training time.
-  resnet50_at: {arch: resnet50.a1_in1k, pretrained: true, epochs: 4, adversarial: {eps: 4/255, steps: 3}}
-  resnet50_at_long: {arch: resnet50.a1_in1k, pretrained: true, epochs: 14, adversarial: {eps: 4/255, steps: 3}}
 
 autoencoder: {steps: 5000, batch_size: 16}
 
@@ -23,9 +64,9 @@ teacher: {steps: 2000, batch_size: 16, max_timestep: 299}
 distill:
   steps: 500
   batch_size: 16
-  timestep: 159 # more noise removes more of an attack, and more detail
-  min_timestep: 139
-  max_timestep: 179
+  timestep: 139 # more noise removes more of an attack, and more detail
+  min_timestep: 119
+  max_timestep: 159
   consistency: 0.1
   guide: 0.1
   sawr: 0.3
@@ -33,38 +74,32 @@ distill:
   attack: {steps: 3, step: 2/255}
 
 purifiers:
-  oscp: {classifier: resnet50, sawr: 0, semantic: 0}
-  mdwt: {classifier: resnet50, mdwt: 0.3, sawr: 0, semantic: 0}
-  sawr_nosem: {classifier: resnet50, semantic: 0}
   sawr: {classifier: resnet50}
-  sawr_j1: {classifier: resnet50, wavelet: {levels: 1}}
-  sawr_ae: {classifier: resnet50, train_autoencoder: true} # our addition; the paper freezes the autoencoder
+  oscp: {classifier: resnet50, sawr: 0, semantic: 0}
 
 defences:
-  autoencoder: {kind: autoencoder}
-  teacher: {kind: teacher, timestep: 159}
-  diffpure: {kind: diffpure, timestep: 159, steps: 6}
+  teacher: {kind: teacher, timestep: 139}
+  diffpure: {kind: diffpure, timestep: 139, steps: 6}
   jpeg: {kind: jpeg, quality: 50}
+  macenko: {kind: macenko}
 
 hardened:
-  plugin: {purifier: sawr, classifier: resnet50, timestep: 279, steps: 400, batch_size: 16, lr: 1e-3}
-  joint: {purifier: sawr, classifier: resnet50_at, joint: true, timestep: 279, steps: 700, batch_size: 16}
+  joint: {purifier: sawr, classifier: robust, joint: true, steps: 300, batch_size: 16}
 
 attacks:
-  pgd: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: all, classifiers: [resnet50, wasa, dct]}
-  targeted:
-    {method: PGD, targeted: true, eps: 16/255, steps: 40, step: 0.4/255, tiles: all, classifiers: [resnet50, wasa, dct]}
-  pgd_128: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: 128, classifiers: [resnet50_at, resnet50_at_long]}
-  autoattack: {method: AutoAttack, eps: 4/255, tiles: 128, classifiers: [resnet50, wasa, dct]}
+  triage: {method: Triage, eps: 4/255, classifiers: [plain, stain, robust, resnet50, wasa, dct]}
+  pgd: {method: PGD, eps: 4/255, steps: 100, step: 1/255, tiles: all, classifiers: [resnet50]}
+  targeted: {method: PGD, targeted: true, eps: 16/255, steps: 40, step: 0.4/255, tiles: all, classifiers: [resnet50]}
+  autoattack: {method: AutoAttack, eps: 4/255, tiles: 128, classifiers: [resnet50]}
 
 adaptive:
-  sawr: {classifier: resnet50, defence: sawr, eps: 4/255, steps: 40, draws: 8, tiles: 128}
-  sawr_ae: {classifier: resnet50, defence: sawr_ae, eps: 4/255, steps: 40, draws: 8, tiles: 128}
-  plugin: {classifier: resnet50, defence: plugin, eps: 4/255, steps: 40, draws: 8, tiles: 128}
-  joint: {classifier: resnet50_at, defence: joint, eps: 4/255, steps: 40, draws: 8, tiles: 128}
-  at: {classifier: resnet50_at, defence: none, eps: 4/255, steps: 40, tiles: 128}
-  at_long: {classifier: resnet50_at_long, defence: none, eps: [2/255, 4/255, 8/255], steps: 40, tiles: 128}
+  sawr: {method: Triage, classifier: resnet50, defence: sawr, eps: 4/255}
+  jpeg: {method: Triage, classifier: resnet50, defence: jpeg, eps: 4/255}
+  joint: {method: Triage, classifier: robust, defence: joint, eps: 4/255}
 
-lab: {tiles: 128}
+certify:
+  noisy: {classifier: noisy, defence: none, sigma: 0.75, attack_tiles: 580}
+
+lab: {tiles: all, classifiers: [plain, stain, robust], defences: [none, macenko]}
 
 evaluation: {split: test, tiles: all, draws: 3}
