@@ -28,7 +28,6 @@ class Setting:
     classifier: Path
     robust: Path
     purifier: Path
-    autoattack_tiles: int
 
     def tiles(self, count: int) -> tuple[Tensor, Tensor]:
         store = TileStore(self.workspace / TILES)

@@ -1,4 +1,4 @@
-"""Adversarial training beside a plain loop with torchattacks, and the time to a robust accuracy of 40%."""
+"""Adversarial training beside a plain loop with torchattacks."""
 
 import time
 from collections.abc import Iterator
@@ -20,9 +20,6 @@ from robustpath.runtime.compute import Compute
 from robustpath.runtime.job import Job
 from robustpath.training import classifier as trainer
 from robustpath.training.augment import augment
-from robustpath.training.validation import validation_figures
-
-WANTED, MOST_SECONDS = 0.4, 300
 
 
 class _Done(Exception):
@@ -50,40 +47,18 @@ def _plain_epoch(entry: Classifier, store: TileSet, device: torch.device) -> flo
     return time.perf_counter() - began
 
 
-def _train_until(entry: Classifier, store: TileSet, compute: Compute, wanted: float) -> tuple[float, int, float]:
-    """The seconds and epochs of training, without building the model and validating it, and the accuracy reached."""
+def _our_epoch(entry: Classifier, store: TileSet, compute: Compute) -> float:
+    """Without building the model and validating it."""
     model = trainer.untrained_classifier(entry, store.about.classes, store.about.size, entry.pretrained)
-    seconds, accuracies, began = 0.0, [], time.perf_counter()
-
-    def validated(*arguments: object) -> dict[str, float]:
-        nonlocal seconds, began
-        seconds += time.perf_counter() - began
-        figures = validation_figures(*arguments[:-1], bool(wanted))
-        accuracies.append(figures.get("val_robust_accuracy", 0))
-        if accuracies[-1] >= wanted or seconds > MOST_SECONDS or len(accuracies) == entry.epochs:
-            raise _Done
-        began = time.perf_counter()
-        return figures
-
-    with suppress(_Done), mock.patch.object(trainer, "validation_figures", validated):
+    began = time.perf_counter()
+    with suppress(_Done), mock.patch.object(trainer, "validation_figures", side_effect=_Done):
         trainer.train_classifier(Job(compute, 0), entry, store, model)
-    return seconds, len(accuracies), max(accuracies)
+    return time.perf_counter() - began
 
 
 def epoch(setting: Setting) -> Iterator[str]:
     store, entry = TileStore(setting.workspace / TILES), preset("robust").classifiers["robust"]
     peer = _plain_epoch(entry, store, setting.compute.device)
     for compute in dict.fromkeys([replace(setting.compute, bfloat16=False), setting.compute]):
-        ours = _train_until(entry, store, compute, 0)[0]
+        ours = _our_epoch(entry, store, compute)
         yield row(f"An epoch of adversarial training, ours in {compute.precision}", peer, ours, "the peer in float32")
-
-
-def to_40_per_cent(setting: Setting) -> Iterator[str]:
-    store, entries = (
-        TileStore(setting.workspace / TILES),
-        (preset("kather").classifiers["resnet50_at_long"], preset("robust").classifiers["robust"]),
-    )
-    peer, ours = (_train_until(entry, store, setting.compute, WANTED) for entry in entries)
-    reached = " against ".join(f"{accuracy:.1%} after {epochs} epochs" for _, epochs, accuracy in (peer, ours))
-    reached += "; the peer was stopped, so the ratio is at least this" * (peer[2] < WANTED)
-    yield row(f"Training to {WANTED:.0%} under PGD-10, `resnet50_at_long` against `robust`", peer[0], ours[0], reached)
