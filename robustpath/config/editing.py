@@ -50,6 +50,11 @@ def _assign(document: Any, assignment: str, absolute_paths: bool) -> None:
     *parents, leaf = key.removeprefix("~").split(".")
     if len(parents) >= MAX_DEPTH:
         raise UserError(f"--set {key[:60]}...: the nesting is deeper than the limit of {MAX_DEPTH} levels")
+    is_of_new_attack = (
+        len(parents) > 1 and parents[0] == "attacks" and parents[1] not in (document.get("attacks") or {})
+    )
+    if is_of_new_attack and leaf != "method":  # it would be PGD, under a name such as `autoattack`
+        raise UserError(f"--set {key}: there is no attack called {parents[1]}; to add one, set its method first")
     section = document
     for parent in parents:
         if section.get(parent) is None:

@@ -41,6 +41,14 @@ def test_a_classifier_is_the_same_in_every_preset_on_the_reference_tiles(load, n
         assert entry == reference[key].model_copy(update={"balance": name == "kather-folds"})
 
 
+def test_a_key_of_a_missing_attack_does_not_make_a_pgd_of_that_name(load):
+    demo, tiles = preset_text("demo"), "attacks.autoattack.tiles=8"
+    with pytest.raises(UserError, match="there is no attack called autoattack"):
+        customised(demo, [tiles])
+    added = load(customised(demo, ["attacks.autoattack.method=AutoAttack", tiles])).attacks["autoattack"]
+    assert (added.method, added.tiles) == ("AutoAttack", 8)
+
+
 @pytest.mark.parametrize(
     ("assignment", "message"),
     [
