@@ -9,7 +9,7 @@ classifiers:
   resnet50: {arch: resnet50.a1_in1k, pretrained: true, epochs: 10, ema: 0.98}
 
 defences:
-  teacher: {kind: teacher, timestep: 139}
+  teacher: {kind: teacher, timestep: 149}
 
 hardened: {}
 

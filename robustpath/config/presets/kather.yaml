@@ -71,15 +71,15 @@ distill:
   guide: 0.1
   sawr: 0.3
   semantic: 1
-  attack: {steps: 3, step: 2/255}
+  attack: {eps: 8/255, steps: 3, step: 4/255}
 
 purifiers:
   sawr: {classifier: resnet50}
   oscp: {classifier: resnet50, sawr: 0, semantic: 0}
 
 defences:
-  teacher: {kind: teacher, timestep: 139}
-  diffpure: {kind: diffpure, timestep: 139, steps: 6}
+  teacher: {kind: teacher, timestep: 149}
+  diffpure: {kind: diffpure, timestep: 149, steps: 6}
   jpeg: {kind: jpeg, quality: 50}
   macenko: {kind: macenko}
 
