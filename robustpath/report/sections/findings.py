@@ -76,6 +76,6 @@ def _note(analysis: Analysis, pair: Pair, found: list[Clinical]) -> str:
     if by_tile := [TITLES[name] for name in METRICS if any(name in each.by_tile for each in found)]:
         note += f" Too few patients or slides lie behind some ({', '.join(by_tile)}): those intervals are too narrow."
     if any(len(each.metrics) == len(METRICS) - 1 for each in found):
-        note += " There is no AUROC where the attack left tiles as soon as they were wrong, or did not aim at it."
+        note += " There is no AUROC if the attack stopped as soon as a tile was wrong, or ignored the finding."
     doubts = sorted({each.doubt for each in found} - {""})
     return note + f" {DOUBT} May be too high: {', or '.join(doubts)}." * bool(doubts)

@@ -25,4 +25,4 @@ def blocks(analysis: Analysis) -> Iterator[Block]:
         series[name] = [case.accuracy if case else None for case in shown]
     rows = [f"Attacked, {case.budget}" if case in analysis.headlines else case.budget for case in own]
     png = as_png(overview_chart(rows, series, analysis.commonest[1]), marks(analysis.evaluation))
-    yield Figures([Picture("overview", png, Cell("Tiles right"))])
+    yield Figures([Picture("overview", png, Cell("Accuracy"))])

@@ -31,7 +31,7 @@ MAX_OPEN_ROWS = 12
 def blocks(analysis: Analysis) -> Iterator[Block]:
     yield Heading("Worst case")
     if not analysis.ranking:
-        yield Paragraph("There is none: it needs a strong untargeted attack that changes tiles.")
+        yield Paragraph("There is no worst case: it needs a strong untargeted attack that changes tiles.")
         return
     defended = (
         " The attacker knows the defence too: a defence that no strong adaptive attack went through has no row."
@@ -45,7 +45,7 @@ def blocks(analysis: Analysis) -> Iterator[Block]:
     )
     yield _table(analysis, analysis.ranking, f"Worst-case accuracy (%) at {analysis.budget}", "headline")
     if _efforts_differ(analysis):
-        yield Paragraph("The adaptive attacks differ in their settings, which favours the pairs that met weaker ones.")
+        yield Paragraph("The adaptive attacks differ in their settings, so a weakly attacked defence looks better.")
     yield _chart(analysis)
     yield _attack_table(analysis)
     if others := [case for case in analysis.headlines if case.budget != analysis.budget]:
@@ -69,7 +69,8 @@ def difference_table(differences: list[Difference], caption: str, name: str, fol
         for each in differences
     ]
     note = (
-        "On the tiles that both share. A difference within its interval is no win, nor is a lead by a figure in doubt. "
+        "Each is on the tiles that both share. Neither is clearly ahead if the interval holds 0, or if the higher "
+        "figure is in doubt. "
         "The intervals are not widened for making many comparisons. tables/differences.csv has every pair."
     )
     header: list[str | Cell] = ["Comparison", "Points", "Verdict", "Tiles"]
@@ -110,7 +111,7 @@ def _table(analysis: Analysis, cases: list[WorstCase], caption: str, name: str) 
     ]
     note = "The figures of a row are on the same tiles, with 95% intervals."
     if any(case.defence != NONE for case in cases):
-        note += " The paper's protocol names its own tiles where it ran on fewer."
+        note += " A figure for the paper's protocol gives its number of tiles if it has fewer."
     if any(row[-2] != MISSING for row in rows):
         note += (
             " Where there is noise, tiles are scored on fresh draws. Worst case and Clean are means over them, Vote "
