@@ -1,5 +1,6 @@
 """What `audit` and `evaluate` cost beyond the attack itself."""
 
+import json
 import subprocess
 import tempfile
 import time
@@ -36,6 +37,7 @@ def _audit(setting: Setting, tiles: TileSet, *options: str) -> Iterator[psutil.P
             Image.fromarray(tiles.tiles[row : row + 1][0]).save(Path(scratch, "tiles", label, f"{row}.png"))
         torch.save(classifier.net.state_dict(), Path(scratch, "model.pt"))
         given = ["model.pt", "tiles", "--arch", classifier.blueprint.arch, "--out", "out", *options]
+        given += ["--options", json.dumps(classifier.blueprint.options)]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
         with psutil.Popen(
             [*COMMAND, "audit", *given, "--classes", *classifier.classes], cwd=scratch, **streams
