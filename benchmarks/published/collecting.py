@@ -18,7 +18,7 @@ from robustpath.evaluation.storage import read_evaluation
 from robustpath.pipeline.paths import EVALUATION, PARAMS, RUNS
 
 COPIED = ["results", "fidelity"]
-COPIED += [f"tables/{name}" for name in ("headline", "differences", "changes", "certified", "classifiers")]
+COPIED += [f"tables/{name}" for name in ("headline", "differences", "changes", "certified", "classifiers", "groups")]
 
 
 def collect(workspace: Path) -> None:

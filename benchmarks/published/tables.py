@@ -17,7 +17,7 @@ CHANGES = {
     WORST_STAIN: "Worst stain",
     "Another slide's stain": "Another slide's stain",
 }
-DECIMALS = {"psnr": 2, "ssim": 3, "psd_mse": 2}
+DECIMALS = {"psnr": 2, "ssim": 4, "psd_mse": 2}
 Rows = Iterator[list[str]]
 
 
@@ -35,7 +35,7 @@ def headline() -> Rows:
     ):
         row = _row(preset, "headline", classifier=classifier, defence=defence)
         attacked = f"**{_accuracy(row)}**"
-        ignoring = _ignoring(row)
+        ignoring = _ignoring(preset, row)
         yield [title, f"`{preset}`", _percent(row.clean_accuracy), attacked, ignoring, _worst_stain(preset, row)]
     row = _read("kather", "certified").iloc[-1]
     proved = f"**{_percent(row.attacked)}**, and {_percent(row.certified)} proved"
@@ -62,7 +62,7 @@ def robust_accuracy() -> Rows:
     for preset in ("kather", "kather-quick"):
         for row in _read(preset, "headline").itertuples():
             names = _code(preset), _code(row.classifier), _code(row.defence)
-            yield [*names, _percent(row.clean_accuracy), f"{_accuracy(row)} ({_span(row)})", _ignoring(row)]
+            yield [*names, _percent(row.clean_accuracy), f"{_accuracy(row)} ({_span(row)})", _ignoring(preset, row)]
     yield ["`kather`", "`histogram`", "", _accuracy(_row("kather", "classifiers", classifier="histogram")), "", ""]
 
 
@@ -184,8 +184,13 @@ def _worst_stain(preset: str, pair: tuple) -> str:
     return _accuracy(rows.loc[key]) if key in rows.index else ""
 
 
-def _ignoring(row: tuple) -> str:
-    return "" if row.defence == "none" or pd.isna(row.paper_protocol) else _percent(row.paper_protocol)
+def _ignoring(preset: str, pair: tuple) -> str:
+    """Under the same Triage on the same tiles. The headline's `paper_protocol` has only those of AutoAttack."""
+    if pair.defence == "none":
+        return ""
+    row = _row(preset, "results", classifier=pair.classifier, defence=pair.defence, attack=f"bare-{pair.defence}")
+    assert row.n == pair.n
+    return _accuracy(row)
 
 
 def _accuracy(row: tuple) -> str:
