@@ -1,7 +1,7 @@
 """What commit 2c26823 stored opens whole, and computes what that commit did. See fixtures/make_format_1.py."""
 
 import json
-import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -20,7 +20,7 @@ CLASSIFIERS = ["timm", "wasa", "dct", "histogram", "weights", "coded"]
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    shutil.unpack_archive(Path(__file__).parent / "fixtures/format-1.tar.gz", folder, filter="data")
+    subprocess.run(["tar", "-xzf", Path(__file__).parent / "fixtures/format-1.tar.gz", "-C", folder], check=True)
     return folder
 
 

@@ -1,6 +1,7 @@
 """A real workspace of the first release, through `robustpath upgrade` and real DVC."""
 
 import shutil
+import subprocess
 from contextlib import chdir
 from pathlib import Path
 
@@ -19,7 +20,7 @@ TRAINED = [
 
 @pytest.fixture
 def old(workspace_at, tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).parents[1] / "fixtures/format-1.tar.gz", tmp_path, filter="data")
+    subprocess.run(["tar", "-xzf", Path(__file__).parents[1] / "fixtures/format-1.tar.gz", "-C", tmp_path], check=True)
     Git.init(str(tmp_path)).close()
     for name in ("models", "tiles"):
         (tmp_path / "data/watch" / name).mkdir(parents=True)
