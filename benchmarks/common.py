@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -47,14 +46,3 @@ def seconds_of(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
-
-
-def timed(work: Callable[[], Tensor], repeats: int = 1) -> tuple[float, Any]:
-    """The best time, and the result. Copying it to the CPU waits for a GPU to finish."""
-    seconds = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        result = work()
-        result.cpu()
-        seconds.append(time.perf_counter() - began)
-    return min(seconds), result

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch.nn import functional
 
-from benchmarks.common import Setting, row, timed
+from benchmarks.common import Setting, row, seconds_of
 from benchmarks.stable_diffusion import random_v15
 from robustpath.defences.diffusion.diffpure import DiffPure
 from robustpath.defences.diffusion.model import load_diffusion
@@ -15,6 +15,11 @@ from robustpath.pipeline.paths import TEACHER
 from robustpath.runtime.placing import frozen
 
 
+def _best_of_two(purifier: torch.nn.Module, tiles: torch.Tensor) -> float:
+    """Copying the result to the CPU waits for a GPU to finish."""
+    return min(seconds_of(lambda: purifier(tiles).cpu()) for _ in range(2))
+
+
 @torch.no_grad()
 def purifiers(setting: Setting) -> Iterator[str]:
     tiles, _ = setting.tiles(16)
@@ -22,10 +27,10 @@ def purifiers(setting: Setting) -> Iterator[str]:
 
     enlarged = functional.interpolate(tiles[:2], 224, mode="bilinear")
     stable = frozen(OneStepPurifier(random_v15(), 199), setting.compute)
-    peer, ours = timed(lambda: stable(enlarged), repeats=2)[0], timed(lambda: compact(enlarged), repeats=2)[0]
+    peer, ours = _best_of_two(stable, enlarged), _best_of_two(compact, enlarged)
     yield row("Compact purifier against Stable Diffusion v1.5, one step", peer, ours, "2 tiles of 224 px")
 
     many = frozen(DiffPure(load_diffusion(setting.workspace / TEACHER, None), compact.timestep), setting.compute)
-    peer, ours = timed(lambda: many(tiles), repeats=2)[0], timed(lambda: compact(tiles), repeats=2)[0]
+    peer, ours = _best_of_two(many, tiles), _best_of_two(compact, tiles)
     note = f"{len(tiles)} tiles of {tiles.shape[-1]} px"
     yield row(f"Compact purifier against DiffPure, {many.steps} steps", peer, ours, note)

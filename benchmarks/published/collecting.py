@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.common import preset
-from benchmarks.published.comparisons import by_fold, by_seed, paired_over_seeds
+from benchmarks.published.comparisons import by_fold, by_seed, paired_over_seeds, scores_by_tile
 from benchmarks.published.picture import draw
 from benchmarks.published.tables import RESULTS
 from robustpath.analysis.summary import Analysis
@@ -36,7 +36,8 @@ def collect(workspace: Path) -> None:
     if "fold" in evaluation.tiles:
         made["by_fold"] = by_fold(analysis)
     if evaluation.other_seeds:
-        made |= {"by_seed": by_seed(seeds), "paired": paired_over_seeds(seeds)}
+        scores = scores_by_tile(seeds)
+        made |= {"by_seed": by_seed(scores), "paired": paired_over_seeds(scores)}
     for title, rows in made.items():
         pd.DataFrame(rows).to_csv(out / f"{title}.csv", index=False)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from robustpath.analysis.intervals import difference_interval
+from robustpath.analysis.spread import POOLED
 from robustpath.analysis.summary import Analysis
 from robustpath.config.base import NONE
 
@@ -17,24 +18,23 @@ ACCURACIES = ("clean", "attacked")
 
 
 def by_fold(analysis: Analysis) -> Iterator[dict[str, Any]]:
-    """The fold 0 is all folds pooled. Slide 06 holds nearly all the empty tiles, so those are also counted apart."""
+    """Slide 06 holds nearly all the empty tiles, so those are also counted apart."""
     tiles = analysis.evaluation.tiles
     for case in analysis.ranking:
         scored = tiles.assign(clean=case.clean_scores(), attacked=case.scores["mean"])
-        for fold, part in [*scored.groupby("fold"), (0, scored)]:
+        for fold, part in [*scored.groupby("fold"), (POOLED, scored)]:
             is_empty = part["label"] == EMPTY
             for kind, some in (("all", part), ("tissue", part[~is_empty]), ("empty", part[is_empty])):
                 named = {"classifier": case.classifier, "fold": fold, "slides": "+".join(sorted(set(part["group"])))}
                 yield named | {"tiles": kind, "n": len(some), **some[list(ACCURACIES)].mean()}
 
 
-def by_seed(seeds: list[Analysis]) -> list[dict[str, Any]]:
-    return _per_tile(seeds).groupby(["defence", "seed"], sort=False).mean().reset_index().to_dict("records")
+def by_seed(scores: pd.DataFrame) -> list[dict[str, Any]]:
+    return scores.groupby(["defence", "seed"], sort=False).mean().reset_index().to_dict("records")
 
 
-def paired_over_seeds(seeds: list[Analysis]) -> Iterator[dict[str, Any]]:
+def paired_over_seeds(scores: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """Each tile's difference is averaged over the seeds, so the interval is by tile and each tile counts once."""
-    scores = _per_tile(seeds)
     defences = [name for name in scores.index.unique("defence") if name != NONE]
     for first, second in combinations(defences, 2):
         for measure in (*ACCURACIES, *FIDELITY):
@@ -58,7 +58,7 @@ def paired_over_seeds(seeds: list[Analysis]) -> Iterator[dict[str, Any]]:
             }
 
 
-def _per_tile(seeds: list[Analysis]) -> pd.DataFrame:
+def scores_by_tile(seeds: list[Analysis]) -> pd.DataFrame:
     """Under the one attack on the classifier alone. Fidelity is of the attacked tiles after the defence."""
     parts = {}
     for analysis in seeds:

@@ -8,7 +8,9 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from robustpath.analysis.spread import POOLED
 from robustpath.classifiers import create
+from robustpath.report.wording import DOUBT, percent
 
 RESULTS = Path(__file__).parents[2] / "docs/results"
 WORST_STAIN = "Stain 0.2, worst case"
@@ -17,6 +19,7 @@ CHANGES = {
     WORST_STAIN: "Worst stain",
     "Another slide's stain": "Another slide's stain",
 }
+TILES_OF_A_FOLD = {"all": "", "tissue": ", without empty tiles", "empty": ", empty tiles"}
 DECIMALS = {"psnr": 2, "ssim": 4, "psd_mse": 2}
 Rows = Iterator[list[str]]
 
@@ -36,10 +39,10 @@ def headline() -> Rows:
         row = _row(preset, "headline", classifier=classifier, defence=defence)
         attacked = f"**{_accuracy(row)}**"
         ignoring = _ignoring(preset, row)
-        yield [title, f"`{preset}`", _percent(row.clean_accuracy), attacked, ignoring, _worst_stain(preset, row)]
+        yield [title, f"`{preset}`", percent(row.clean_accuracy), attacked, ignoring, _worst_stain(preset, row)]
     row = _read("kather", "certified").iloc[-1]
-    proved = f"**{_percent(row.attacked)}**, and {_percent(row.certified)} proved"
-    yield ["Small ResNet that votes over noisy copies", "`kather`", _percent(row.clean_accuracy), proved, "", ""]
+    proved = f"**{percent(row.attacked)}**, and {percent(row.certified)} proved"
+    yield ["Small ResNet that votes over noisy copies", "`kather`", percent(row.clean_accuracy), proved, "", ""]
 
 
 def runs() -> Rows:
@@ -62,7 +65,7 @@ def robust_accuracy() -> Rows:
     for preset in ("kather", "kather-quick"):
         for row in _read(preset, "headline").itertuples():
             names = _code(preset), _code(row.classifier), _code(row.defence)
-            yield [*names, _percent(row.clean_accuracy), f"{_accuracy(row)} ({_span(row)})", _ignoring(preset, row)]
+            yield [*names, percent(row.clean_accuracy), f"{_accuracy(row)} ({_span(row)})", _ignoring(preset, row)]
     yield ["`kather`", "`histogram`", "", _accuracy(_row("kather", "classifiers", classifier="histogram")), "", ""]
 
 
@@ -89,8 +92,8 @@ def seeds() -> Rows:
     table = _read("kather-seeds", "by_seed")
     undefended = table[table.defence == "none"].clean.mean()
     for defence, part in table.groupby("defence", sort=False):
-        mean, each = part.mean(numeric_only=True), ", ".join(map(_percent, part.attacked))
-        accuracies = _percent(mean.clean), _percent(mean.attacked), each, f"{mean.attacked / undefended:.0%}"
+        mean, each = part.mean(numeric_only=True), ", ".join(map(percent, part.attacked))
+        accuracies = percent(mean.clean), percent(mean.attacked), each, f"{mean.attacked / undefended:.0%}"
         yield [_code(defence) or "No defence", *accuracies, *(f"{mean[name]:.{n}f}" for name, n in DECIMALS.items())]
 
 
@@ -112,19 +115,16 @@ def tuning() -> Rows:
     yield ["Setting", "Clean", "PGD-30", "PSNR"]
     for row in _read("kather-tuning", "results").query("attack == 'pgd' and defence != 'none'").itertuples():
         image = _row("kather-tuning", "fidelity", defence=row.defence, attack="pgd")
-        yield [_code(row.defence), _percent(row.clean_accuracy), _accuracy(row), f"{image.psnr:.2f}"]
+        yield [_code(row.defence), percent(row.clean_accuracy), _accuracy(row), f"{image.psnr:.2f}"]
 
 
 def folds() -> Rows:
     yield ["Test slides", "Tiles", "`plain`, clean", "`plain`, attacked", "`robust`, clean", "`robust`, attacked"]
     table = _read("kather-folds", "by_fold").set_index(["fold", "tiles", "classifier"])
-    for fold, tiles in [*((fold, "all") for fold in range(1, 6)), (5, "tissue"), (5, "empty"), (0, "tissue")]:
+    for fold, tiles in [*((fold, "all") for fold in range(1, 6)), (5, "tissue"), (5, "empty"), (POOLED, "tissue")]:
         plain, robust = (table.loc[fold, tiles, name] for name in ("plain", "robust"))
-        title = (plain.slides if fold else "Pooled") + {
-            "tissue": ", without empty tiles",
-            "empty": ", empty tiles",
-        }.get(tiles, "")
-        yield [title, f"{plain.n:,}", *(_percent(row[key]) for row in (plain, robust) for key in ("clean", "attacked"))]
+        title = ("Pooled" if fold == POOLED else plain.slides) + TILES_OF_A_FOLD[tiles]
+        yield [title, f"{plain.n:,}", *(percent(row[key]) for row in (plain, robust) for key in ("clean", "attacked"))]
     cells = []
     for name in ("plain", "robust"):
         for row in (_row("kather-folds", each, classifier=name) for each in ("classifiers", "headline")):
@@ -137,17 +137,17 @@ def stain() -> Rows:
     for (classifier, defence), part in _read("kather", "changes").groupby(["classifier", "defence"], sort=False):
         rows = part.set_index("change")
         corrupted = rows.drop(index=list(CHANGES)).accuracy
-        worst = f"{_percent(corrupted.min())} ({corrupted.idxmin()})"
+        worst = f"{percent(corrupted.min())} ({corrupted.idxmin()})"
         changed = [_accuracy(rows.loc[name]) for name in CHANGES]
-        clean = _percent(rows.clean_accuracy.iloc[0])
-        yield [_code(classifier), _code(defence), clean, *changed, _percent(corrupted.mean()), worst]
+        clean = percent(rows.clean_accuracy.iloc[0])
+        yield [_code(classifier), _code(defence), clean, *changed, percent(corrupted.mean()), worst]
 
 
 def certified() -> Rows:
     yield ["L-inf budget", "Proved right", "Right under Triage", "Right when clean"]
     for row in _read("kather", "certified").itertuples():
-        proved = f"**{_percent(row.certified)}** ({_span(row)})"
-        yield [f"{255 * row.eps:.0f}/255", proved, _percent(row.attacked), _percent(row.clean_accuracy)]
+        proved = f"**{percent(row.certified)}** ({_span(row)})"
+        yield [f"{255 * row.eps:.0f}/255", proved, percent(row.attacked), percent(row.clean_accuracy)]
 
 
 def architectures() -> Rows:
@@ -196,15 +196,11 @@ def _ignoring(preset: str, pair: tuple) -> str:
 def _accuracy(row: tuple) -> str:
     """With the report's mark on a figure in doubt."""
     is_in_doubt = isinstance(getattr(row, "doubt", None), str) or getattr(row, "failed_check", False)
-    return _percent(row.accuracy) + "\N{DAGGER}" * bool(is_in_doubt)
+    return percent(row.accuracy) + DOUBT * bool(is_in_doubt)
 
 
 def _span(row: tuple) -> str:
-    return f"{_percent(row.ci_low)}\N{EN DASH}{_percent(row.ci_high)}"
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.1f}"
+    return f"{percent(row.ci_low)}\N{EN DASH}{percent(row.ci_high)}"
 
 
 def _code(name: str) -> str:
